@@ -1,0 +1,37 @@
+"""How much work a knowledge base may do."""
+
+from dataclasses import dataclass, fields
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Bounds on abduction. Past one, the next slower route takes over.
+
+    Attributes
+    ----------
+    nodes
+        Diagram nodes that one compile may build.
+    work
+        Steps that the compiler may spend on one context or on its trial targets. A
+        million take about half a second.
+    table
+        Sequences that the engine may be asked about to tabulate one length.
+    queries
+        Sequences that a search may try for one example.
+    inferences
+        Inferences that a logic engine may make for one sequence. Past this, it raises.
+    worlds
+        Joint values of unknown facts. Past this, the knowledge base is refused.
+    """
+
+    nodes: int = 3_000_000
+    work: int = 8_000_000
+    table: int = 2_000_000
+    queries: int = 1_000
+    inferences: int = 10_000_000
+    worlds: int = 4_096
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            if not getattr(self, field.name) >= 1:
+                raise ValueError(f"Limits.{field.name} must be at least 1.")

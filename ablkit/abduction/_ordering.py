@@ -1,0 +1,40 @@
+"""Candidate variable orders, read off the shape of an expression."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ablkit import symbolic as sym
+
+
+def candidate_orders(roots: Sequence[sym.Value], length: int) -> list[tuple[int, ...]]:
+    """List orders worth trying, the likeliest first.
+
+    They are: as written; by rising place value, which lets a modulus prune; by first
+    use, which keeps positions that interact together; and the reverses.
+    """
+    nodes = list(_walk(roots))
+    used = [sym.variable_of(node) for node in nodes if sym.is_table(node)]
+    first_use = [i for i in dict.fromkeys([*used, *range(length)]) if i < length]
+    place = [0] * length
+    for node in nodes:
+        for term, weight in sym.terms_of(node):
+            if term is not node and (variable := sym.variable_of(term)) < length:
+                place[variable] = max(place[variable], abs(weight))
+    written = list(range(length))
+    by_place = sorted(first_use, key=place.__getitem__)
+    orders = [written, first_use, written[::-1], first_use[::-1]]
+    if max(place) > 10 * length:
+        orders = [by_place, by_place[::-1], *orders]
+    return list(dict.fromkeys(map(tuple, orders)))
+
+
+def _walk(roots: Sequence[sym.Value]) -> Iterator[sym.Expr]:
+    seen = set()
+    stack = list(roots[::-1])
+    while stack:
+        node = stack.pop()
+        if type(node) is sym.Expr and node not in seen:
+            seen.add(node)
+            yield node
+            stack += node.args[::-1]

@@ -1,0 +1,147 @@
+"""What a target is, and when an answer of the rules matches one."""
+
+from __future__ import annotations
+
+import bisect
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ablkit import symbolic as sym
+
+Answers = Sequence[Any] | Mapping[Any, float]
+"""What one label sequence entails: targets, or targets with their probabilities."""
+
+_NUMBERS = (int, float, Fraction, bool)
+_SIMPLE = frozenset({*_NUMBERS, str, type(None)})
+
+
+def plain(value: Any) -> Any:
+    """Turn arrays and lists into tuples, and NumPy's and torch's scalars into Python's."""
+    if type(value) in _SIMPLE:
+        return value
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    return tuple(map(plain, value)) if isinstance(value, list | tuple) else value
+
+
+@dataclass(frozen=True)
+class Matcher:
+    """Gives an answer its log weight for a target. A target of None accepts any answer."""
+
+    tolerance: float
+    noise: Callable[[Any, Any], float] | None
+    cost: bool
+
+    @property
+    def is_soft(self) -> bool:
+        """Whether answers get weights other than 0 and 1."""
+        return self.cost or self.noise is not None
+
+    def window(self, target: Any) -> tuple[Any, Any] | None:
+        """Return the exact range of numbers that match; None if only equality does."""
+        if type(target) is int and self.tolerance == 0:
+            return target, target
+        if type(target) not in _NUMBERS or target in (math.inf, -math.inf):
+            return None
+        width = self.tolerance
+        if type(target) is float and not target.is_integer():
+            width += abs(target) * 2.0**-23  # it may have been stored as float32
+        centre, radius = Fraction(target), Fraction(width)
+        return centre - radius, centre + radius
+
+    def log_weight(self, answer: Any, target: Any) -> float:
+        """Return the log weight of one answer."""
+        if self.cost:
+            return -float(answer)
+        if target is None:
+            return 0.0
+        if self.noise is not None:
+            return float(self.noise(answer, target))
+        return 0.0 if self.matches(answer, target) else -math.inf
+
+    def matches(self, answer: Any, target: Any) -> bool:
+        """Tell whether an answer equals the target, within the tolerance."""
+        if answer == target:
+            return True
+        if type(answer) is tuple and type(target) is tuple:
+            return len(answer) == len(target) and all(map(self.matches, answer, target))
+        if type(answer) not in _NUMBERS or (type(answer) is type(target) is int and self.tolerance < 1):
+            return False
+        window = self.window(target)
+        return window is not None and window[0] <= answer <= window[1]
+
+    def total(self, answers: Answers, target: Any) -> float:
+        """Return the log weight of a sequence, given all that it entails."""
+        if not isinstance(answers, Mapping):
+            return max([self.log_weight(a, target) for a in answers], default=-math.inf)
+        terms = [math.log(p) + self.log_weight(a, target) for a, p in answers.items() if p > 0]
+        return float(np.logaddexp.reduce(terms, initial=-math.inf))
+
+    def condition(self, answers: Iterable[tuple[sym.Value, sym.Value]], target: Any) -> sym.Value:
+        """Return when symbolic answers match or, if `is_soft`, their log weight."""
+        if not self.is_soft:
+            return sym.any_([sym.and_(guard, self._match(x, target)) for guard, x in answers])
+        weigh, result = partial(_total_weight, self, target), -math.inf
+        for guard, value in answers:
+            weight = sym.ite(guard, sym.apply(weigh, (value,), sym.Kind.NUMBER), -math.inf)
+            result = sym.apply(max, (result, weight), sym.Kind.NUMBER)
+        return result
+
+    def _match(self, value: sym.Value, target: Any) -> sym.Value:
+        if target is None:
+            return True
+        if type(value) is tuple:
+            fits = type(target) is tuple and len(target) == len(value)
+            return fits and sym.all_(map(self._match, value, target))
+        if type(value) is not sym.Expr:
+            return self.matches(value, target)
+        if value.kind <= sym.Kind.INT and type(target) is int and self.tolerance < 1:
+            return sym.within(value, target, target)
+        if value.kind is sym.Kind.OTHER and sym.values_of(value) is not None:
+            return sym.lift(self.matches, value, target)[0]
+        window = self.window(target)
+        return sym.equal(value, target) if window is None else sym.between(value, *window)
+
+
+def _total_weight(matcher: Matcher, target: Any, answer: Any) -> float:
+    # Under a false guard the answer is arbitrary, and so may be the weight.
+    try:
+        return matcher.log_weight(answer, target)
+    except (ArithmeticError, TypeError, ValueError):
+        return -math.inf
+
+
+class AnswerIndex:
+    """Finds the answers that match a target without trying them all."""
+
+    def __init__(self, matcher: Matcher, answers: Iterable[Hashable]) -> None:
+        self._matcher = matcher
+        self._ids = {answer: i for i, answer in enumerate(answers)}
+        self._numbers = sorted(a for a in self._ids if type(a) in _NUMBERS and a == a)  # type: ignore[type-var]
+        self._inexact = matcher.tolerance >= 1 or any(map(_holds_float, self._ids))
+
+    def find(self, target: Any) -> tuple[list[int], list[float]]:
+        """Return the indices and log weights of the matching answers."""
+        matcher = self._matcher
+        vague = type(target) is tuple and (self._inexact or _holds_float(target))
+        if matcher.is_soft or target is None or vague:
+            weights = {i: matcher.log_weight(answer, target) for answer, i in self._ids.items()}
+            ids = [i for i, weight in weights.items() if weight > -math.inf]
+            return ids, [weights[i] for i in ids]
+        window = matcher.window(target)
+        if window is None:
+            ids = [self._ids[target]] if target in self._ids else []
+        else:
+            lo, hi = bisect.bisect_left(self._numbers, window[0]), bisect.bisect(self._numbers, window[1])
+            ids = [self._ids[answer] for answer in self._numbers[lo:hi]]
+        return ids, [0.0] * len(ids)
+
+
+def _holds_float(value: Any) -> bool:
+    return any(map(_holds_float, value)) if type(value) is tuple else type(value) in (float, Fraction)

@@ -1,0 +1,159 @@
+"""Every form of `X`, as stacked instances and the length of each example."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray as Array
+
+from ablkit.abduction._table import spans
+
+from ._examples import Examples, n_rows, take
+
+
+class Data:
+    """The examples of one call.
+
+    Attributes
+    ----------
+    sizes
+        The number of instances in each example.
+    lengths
+        The number of concepts in each example.
+    """
+
+    def __init__(self, X: Any, n_concepts: int | None) -> None:
+        examples = X if isinstance(X, Examples) else Examples(_sized(X))
+        X, count = _unwrapped(examples.instances), len(examples)
+        if count == 0:
+            raise ValueError("X has no examples; a minimum of 1 is required.")
+        self.contexts, self.groups = examples.context, examples.groups
+        self._whole = n_concepts is not None or _is_flat(X)
+        self._stacked = None
+        self._rows = X
+        if self._whole:
+            self._rows = stack_items(X) if isinstance(X, Sequence) else X
+            self.sizes = np.ones(count, np.int64)
+        elif isinstance(X, np.ndarray) and X.ndim > 1:
+            self.sizes = np.full(count, X.shape[1])
+        else:
+            self.sizes = np.array([n_rows(_sequence(X[i], i)) for i in range(count)])
+            if isinstance(X, Sequence | np.ndarray) and self.sizes.all():
+                self._stacked = concatenate([_sequence(item, i) for i, item in enumerate(X)])
+                self._starts = np.cumsum(self.sizes) - self.sizes
+        if not self.sizes.all():
+            raise ValueError(
+                f"Example {self.sizes.argmin()} is empty: 0 feature(s) (shape=({count}, 0)) "
+                "while a minimum of 1 is required."
+            )
+        self.lengths = self.sizes if n_concepts is None else np.full(count, n_concepts)
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def instances(self, index: Array) -> Any:
+        """Return the instances of some examples, stacked."""
+        if self._stacked is not None:
+            return take(self._stacked, spans(self._starts[index], self.sizes[index]))
+        if isinstance(self._rows, np.ndarray) and not self._whole:
+            rows = self._rows[index]
+            return _as_instances(rows.reshape(-1, *rows.shape[2:]))
+        if hasattr(self._rows, "shape"):
+            return take(self._rows, index)
+        items = [self._rows[i] for i in index.tolist()]
+        if self._whole:
+            return stack_items([item[0] if type(item) is tuple else item for item in items])
+        return concatenate([_sequence(item, i) for i, item in zip(index, items, strict=True)])
+
+    def positions(self, index: Array) -> Array:
+        """Return where each of `instances(index)` stands in its example."""
+        return spans(np.zeros(len(index), np.int64), self.sizes[index])
+
+    def chunks(self, index: Array | None = None, size: int = 4096) -> list[Array]:
+        """Cut examples into runs of about `size` instances."""
+        index = np.arange(len(self)) if index is None else index
+        step = max(1, int(size / self.sizes.mean()))
+        return [index[start : start + step] for start in range(0, len(index), step)]
+
+    def check_finite(self, index: Array, instances: Any) -> None:
+        """Name the first example with a NaN or an infinity among its `instances`."""
+        if isinstance(instances, np.ndarray) and instances.dtype.kind == "f":
+            bad = ~np.isfinite(instances.reshape(len(instances), -1)).all(axis=1)
+            if bad.any():
+                row = np.repeat(index, self.sizes[index])[bad.argmax()]
+                raise ValueError(f"X holds NaN or inf in example {row}, at position {self.positions(index)[bad.argmax()]}.")
+
+
+def _sized(X: Any) -> Any:
+    if not hasattr(X, "__getitem__") and hasattr(X, "__array__"):
+        X = np.asarray(X)
+    if isinstance(X, str | dict) or not hasattr(X, "__getitem__") or getattr(X, "ndim", 1) == 0:
+        raise TypeError(f"X must be an array, a list of sequences, a Dataset or Examples, not {type(X).__name__}.")
+    return X
+
+
+def _unwrapped(values: Any) -> Any:
+    """Turn a tensor or a Series into an array, and a sparse matrix into rows."""
+    if scipy.sparse.issparse(values):
+        return values.tocsr()
+    if hasattr(values, "iloc"):
+        return values if hasattr(values, "columns") else values.to_numpy(object)
+    values = values.detach().cpu().numpy() if hasattr(values, "detach") else values
+    if isinstance(values, np.ndarray) and values.dtype.kind == "c":
+        raise ValueError("Complex data not supported.")
+    return values
+
+
+def _is_flat(X: Any) -> bool:
+    """Tell whether each row of `X` can only be a single instance."""
+    if scipy.sparse.issparse(X) or hasattr(X, "columns"):
+        return True
+    return isinstance(X, Sequence | np.ndarray) and isinstance(X[0], str | dict)
+
+
+def _sequence(item: Any, row: int) -> Any:
+    """Return one example's instances, stacked. A Dataset's `(instances, target)` is unpacked."""
+    if type(item) is tuple and hasattr(item[0], "shape") and np.shape(item[0]) != np.shape(item[-1]):
+        item = item[0]
+    item = _unwrapped(item)
+    if isinstance(item, str) or np.isscalar(item) or getattr(item, "ndim", 1) == 0:
+        raise ValueError(
+            f"Each example must be a sequence of instances, but example {row} is {item!r}. "
+            "Reshape your data to (examples, positions, ...)."
+        )
+    return _as_instances(item if hasattr(item, "shape") else stack_items(item))
+
+
+def _as_instances(stacked: Any) -> Any:
+    """Give scalar instances a feature axis."""
+    scalars = isinstance(stacked, np.ndarray) and stacked.ndim == 1 and len(stacked)
+    if scalars and stacked.dtype == object and isinstance(stacked[0], int | float):
+        stacked = stacked.astype(float)
+    return stacked[:, None] if scalars and stacked.dtype.kind in "biuf" else stacked
+
+
+def stack_items(items: Sequence[Any]) -> Any:
+    """Stack single instances: into an array if they are alike, and as objects if not."""
+    items = [_unwrapped(item) for item in items]
+    if items and scipy.sparse.issparse(items[0]):
+        return scipy.sparse.vstack(items, format="csr")
+    if any(isinstance(item, str | dict) for item in items) or len({np.shape(item) for item in items}) > 1:
+        return np.fromiter(items, object, len(items))
+    return np.array(items)
+
+
+def concatenate(parts: Sequence[Any]) -> Any:
+    """Join stacks of instances."""
+    if scipy.sparse.issparse(parts[0]):
+        return scipy.sparse.vstack(parts, format="csr")
+    if hasattr(parts[0], "columns"):
+        import pandas
+
+        return pandas.concat(parts, ignore_index=True)
+    for row, part in enumerate(parts):
+        if part.shape[1:] != parts[0].shape[1:]:
+            raise ValueError(f"Instances must have one shape, but there are {parts[0].shape[1:]} and, in entry {row}, {part.shape[1:]}.")
+    return np.concatenate(parts)

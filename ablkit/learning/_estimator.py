@@ -1,0 +1,321 @@
+"""The scikit-learn face of abductive learning."""
+
+from __future__ import annotations
+
+import copy
+import numbers
+import os
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray as Array
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils.validation import check_is_fitted
+from tqdm.auto import tqdm
+
+from ablkit.knowledge import KnowledgeBase
+
+from . import _diagnostics, _inference
+from ._data import Data
+from ._explanation import Explanations, explain
+from ._fitting import make_curriculum, make_selector, race, race_length, start_run
+from ._problem import Problem, predict
+from ._run import Run
+from ._supervision import Labelled, check_targets
+
+
+class AbductiveEstimator(BaseEstimator):
+    """Learns to perceive concepts from targets and rules, with no concept labels.
+
+    Parameters
+    ----------
+    perception : skorch net, scikit-learn classifier, dict or None
+        The model. None picks a net for the shape of the instances. A dict from positions,
+        or tuples of them, to models gives each its own; such a model predicts the labels
+        that its positions allow.
+    kb : KnowledgeBase
+        The rules, from `load_kb`.
+    selector : str or Selector, default "posterior"
+        How candidates become supervision.
+    tau : int or None
+        The fewest new labels in a phase of the curriculum.
+    curriculum : str, Curriculum or None, default "auto"
+        "auto" is C-ABL if `tau` is set, and no curriculum if not.
+    max_epochs : int or None
+        Passes over the data. None leaves it to the model.
+    n_concepts : int or None
+        If set, each example is a single instance with this many concepts.
+    label_smoothing : float, default 0.1
+        The share of each soft label that is spread over all labels, for nets.
+    target_noise : float, default 0
+        The share of targets that are thought to be wrong.
+    n_init : int, default 1
+        Starts to try. The likeliest is kept, and the others are dropped early.
+    early_stopping : bool, default False
+        Hold out `validation_fraction` of the examples, stop after `n_iter_no_change`
+        epochs in which their targets grow no likelier, and keep the best model.
+    validation_fraction : float, default 0.1
+    n_iter_no_change : int, default 3
+    warm_start : bool, default False
+        Let `fit` go on from the fitted model.
+    checkpoint : path or None
+        A file that is written after each epoch. A fit that finds its own there resumes.
+    random_state : int, RandomState or None
+        Makes a run on the CPU repeatable.
+    verbose : bool or None
+        Whether to show a progress bar. None shows it in a terminal or a notebook.
+
+    Attributes
+    ----------
+    perception_ : the trained model; the one passed in is never changed.
+    kb_ : KnowledgeBase
+        The rules with their learned parameters and induced facts.
+    selector_ : Selector
+    history_ : list of dict
+        One row for each epoch.
+    phases_ : list of dict
+        The labels, examples, first step, steps and log10 space size of each phase.
+    facts_ : dict
+        The induced values of the unknown facts.
+    group_facts_ : dict
+        The same for each group, if `X` has groups.
+    impossible_ : ndarray
+        The examples whose targets follow from no labels. They are not trained on.
+    ambiguous_labels_ : list of list
+        Sets of labels that the rules and targets cannot tell apart.
+    label_shares_ : ndarray
+        How often the trained model predicts each label on the training data.
+
+    Examples
+    --------
+    >>> from ablkit import AbductiveEstimator, load_kb
+    >>> from ablkit.datasets import load_digit_sums
+    >>> train, test = load_digit_sums(random_state=0)
+    >>> est = AbductiveEstimator(kb=load_kb(sum, labels=range(10)), random_state=0)
+    >>> est.fit(train.X, train.y).score(test.X, test.y) > 0.9
+    True
+    """
+
+    def __init__(
+        self,
+        perception: Any = None,
+        kb: KnowledgeBase | None = None,
+        *,
+        selector: Any = "posterior",
+        tau: int | None = None,
+        curriculum: Any = "auto",
+        max_epochs: int | None = None,
+        n_concepts: int | None = None,
+        label_smoothing: float = 0.1,
+        target_noise: float = 0.0,
+        n_init: int = 1,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 3,
+        warm_start: bool = False,
+        checkpoint: str | os.PathLike[str] | None = None,
+        random_state: Any = None,
+        verbose: bool | None = None,
+    ) -> None:
+        self.perception = perception
+        self.kb = kb
+        self.selector = selector
+        self.tau = tau
+        self.curriculum = curriculum
+        self.max_epochs = max_epochs
+        self.n_concepts = n_concepts
+        self.label_smoothing = label_smoothing
+        self.target_noise = target_noise
+        self.n_init = n_init
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.warm_start = warm_start
+        self.checkpoint = checkpoint
+        self.random_state = random_state
+        self.verbose = verbose
+
+    # Training
+
+    def fit(self, X: Any, y: Any, concepts: Any = None, labelled: tuple[Any, Any] | None = None) -> Self:
+        """Learn from examples and their targets.
+
+        Parameters
+        ----------
+        X
+            An (examples, positions, ...) array, tensor or memmap; a list or a Dataset of
+            sequences, which may differ in length; or `Examples`. Each row of a DataFrame,
+            a sparse matrix or a list of strings is a single instance.
+        y
+            A hashable target for each example, or None where there is none.
+        concepts
+            A row of labels for each example, with None where they are unknown.
+        labelled
+            Instances that belong to no example, and their labels.
+        """
+        return self._train(X, y, concepts, labelled, online=False)
+
+    def partial_fit(self, X: Any, y: Any, concepts: Any = None, labelled: tuple[Any, Any] | None = None) -> Self:
+        """Make one more pass, over these examples. The arguments are those of `fit`."""
+        return self._train(X, y, concepts, labelled, online=True)
+
+    def _train(self, X: Any, y: Any, concepts: Any, labelled: tuple[Any, Any] | None, online: bool) -> Self:
+        from ablkit.perception._building import make_learner
+        from ablkit.storage._checkpoint import Checkpoint
+
+        kb = self._check_parameters(online)
+        resumed = (online or self.warm_start) and hasattr(self, "_learner")
+        selector, curriculum = make_selector(self.selector), make_curriculum(self.curriculum, self.tau)
+        data = self._data(X, reset=not resumed)
+        problem = Problem(self.kb_ if resumed and kb.learnable else kb, data, y, concepts)
+        scheduling = None
+        if curriculum is not None and curriculum.needs_concepts:
+            if problem.known is None:
+                raise ValueError(f"{curriculum!r} schedules by concept labels: call fit(X, y, concepts=Z).")
+            scheduling, problem.known = problem.known, None
+        longest = int(data.lengths.max())
+        separate = labelled and Labelled.separate(*labelled, kb, self.n_concepts, longest)
+        impossible = _diagnostics.find_impossible(problem, strict=not online)
+        symmetries = [] if online else _diagnostics.find_symmetries(problem, separate)
+
+        past = self.history_ if resumed else []
+        entropy = int(check_random_state(self.random_state).randint(2**31))
+        seeds = np.random.default_rng([entropy, len(past)]).integers(2**31, size=1 + self.n_init).tolist()
+        checkpoint = Checkpoint(None if online else self.checkpoint, self, problem, seeds)
+        runs: list[Run] = []
+        with _inference.own_torch_seed():
+            for seed in checkpoint.seeds[1 : 2 if resumed else None]:
+                learner = self._learner if resumed else make_learner(self.perception, kb, self.n_concepts, longest, self.label_smoothing)
+                own = self.selector_ if resumed and online else copy.deepcopy(selector)
+                runs.append(start_run(self, problem, learner, own, curriculum, scheduling, separate, (checkpoint.seeds[0], seed), online))
+                if not (resumed and online):
+                    own.start(runs[-1].task, np.random.default_rng(seed))
+            checkpoint.restore(runs[0])
+            try:
+                self._drive(runs, checkpoint.write, quiet=online)
+            except KeyboardInterrupt:
+                runs[0].learner.interrupt()
+                self._keep(runs[0], past, impossible, symmetries, sample=256)
+                raise
+            runs[0].finish()
+            self._keep(runs[0], past, impossible, symmetries, sample=None)
+        if not online:
+            _diagnostics.warn_if_untaught(self.history_, self.label_shares_, problem)
+        return self
+
+    def _drive(self, runs: list[Run], save: Any, quiet: bool) -> None:
+        total, done = race_length(len(runs), runs[0].schedule.total), runs[0].schedule.step
+        hidden = (True if quiet else None) if self.verbose is None else not self.verbose
+        with tqdm(total=total, initial=done, disable=hidden, unit="step", desc="fit") as bar:
+
+            def on_epoch(run: Run) -> None:
+                row = run.history[-1]
+                bar.set_postfix(loss=f"{row['loss']:.3f}", consistent=f"{row['consistent']:.1%}", refresh=False)
+                if len(runs) == 1:
+                    save(run)
+
+            race(runs, bar.update, on_epoch)
+
+    def _keep(self, run: Run, past: list[dict[str, Any]], impossible: Array, symmetries: list[Array], sample: int | None) -> None:
+        self._learner, self.perception_, self.selector_ = run.learner, run.learner.model, run.selector
+        steps = past[-1]["step"] if past else 0
+        self.history_ = past + [row | {"epoch": row["epoch"] + len(past), "step": row["step"] + steps} for row in run.history]
+        self.phases_ = run.schedule.records
+        self.impossible_ = impossible
+        self.ambiguous_labels_ = [run.problem.kb.decode(orbit) for orbit in _diagnostics.orbits(symmetries)]
+        self._to_label = _diagnostics.base(symmetries)
+        self.facts_, self.group_facts_ = _inference.induce_facts(run.problem, run.learner, sample)
+        self.kb_ = run.problem.kb.assume(self.facts_) if self.facts_ else run.problem.kb
+        self.label_shares_ = _diagnostics.label_shares(run.problem, run.learner)
+
+    def _check_parameters(self, online: bool) -> KnowledgeBase:
+        if not isinstance(self.kb, KnowledgeBase):
+            raise TypeError(f"kb must come from load_kb(...), but it is {self.kb!r}.")
+        for name in ("tau", "max_epochs", "n_concepts", "n_init", "n_iter_no_change"):
+            if getattr(self, name) is not None or name.startswith("n_i"):
+                check_scalar(getattr(self, name), name, numbers.Integral, min_val=1)
+        for name in ("label_smoothing", "target_noise", "validation_fraction"):
+            ends = "neither" if name == "validation_fraction" else "left"
+            check_scalar(getattr(self, name), name, numbers.Real, min_val=0, max_val=1, include_boundaries=ends)
+        if online and (self.early_stopping or self.n_init > 1 or self.checkpoint is not None):
+            raise ValueError("partial_fit makes a single pass, so it takes no early_stopping, n_init or checkpoint.")
+        if self.warm_start and self.checkpoint is not None:
+            raise ValueError("A checkpoint resumes a fit by itself; leave warm_start off.")
+        return self.kb
+
+    def _data(self, X: Any, reset: bool = False) -> Data:
+        data = Data(X, self.n_concepts)
+        shape = list(data.instances(np.zeros(1, np.int64)).shape[1:])
+        if reset:
+            self._instance_shape = shape
+        elif np.prod(shape) != np.prod(self._instance_shape):
+            raise ValueError(f"X has instances of shape {tuple(shape)}, but the model was fitted on {tuple(self._instance_shape)}.")
+        return data
+
+    # Prediction
+
+    def predict(self, X: Any) -> Array:
+        """Return the target that follows from the likeliest labels, or None if none does."""
+        data, log_proba = self._perceive(X)
+        return _inference.as_array(_inference.deduce(self, data, log_proba.argmax(axis=1)))
+
+    def predict_concepts(self, X: Any) -> Any:
+        """Return the likeliest labels: (examples, positions), or a list if lengths differ."""
+        data, log_proba = self._perceive(X)
+        return _inference.by_example(_inference.as_array(self.kb_.labels)[log_proba.argmax(axis=1)], data)
+
+    def predict_concept_proba(self, X: Any) -> Any:
+        """Return (examples, positions, labels) probabilities, in the order of `kb.labels`."""
+        data, log_proba = self._perceive(X)
+        proba = np.exp(log_proba)
+        return _inference.by_example(proba / proba.sum(axis=1, keepdims=True), data)
+
+    def abduce(self, X: Any, y: Any) -> Any:
+        """Return the likeliest labels that entail `y`; a row of None where no labels do."""
+        data, log_proba = self._perceive(X)
+        codes = np.concatenate([s.best(p) for s, p in _inference.spaces(self, data, y, log_proba)])
+        labels = self.kb_.labels + [None] * bool(codes.min() < 0)
+        return _inference.by_example(_inference.as_array(labels)[codes], data)
+
+    def explain(self, X: Any, y: Any, k: int = 3) -> Explanations:
+        """Say for each example what was perceived, what abduction changed, and why.
+
+        Each explanation lists the `k` likeliest candidates. In a notebook the result is
+        shown as a table with the images.
+        """
+        data, log_proba = self._perceive(X)
+        return explain(self, data, check_targets(y, len(data)), log_proba, k)
+
+    def score(self, X: Any, y: Any) -> float:
+        """Return the share of targets that `predict` gets right, within the KB's tolerance.
+
+        With a noise model or a cost, return the mean weight of the predictions instead.
+        Examples without a target do not count.
+        """
+        data, log_proba = self._perceive(X)
+        predicted = _inference.deduce(self, data, log_proba.argmax(axis=1))
+        return _inference.agreement(self.kb_, predicted, check_targets(y, len(data)))
+
+    def suggest_labels(self, X: Any) -> Sequence[tuple[int, int]]:
+        """Return the fewest (example, position) pairs to label to settle `ambiguous_labels_`."""
+        data, log_proba = self._perceive(X)
+        return _diagnostics.suggest(self, data, log_proba)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the rules, settings and weights to one file, which `ablkit.load` reads."""
+        from ablkit.storage import save
+
+        save(self, path)
+
+    def _perceive(self, X: Any) -> tuple[Data, Array]:
+        check_is_fitted(self, "history_")
+        data = self._data(X)
+        return data, predict(self._learner, data, np.arange(len(data)))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.three_d_array = True
+        return tags

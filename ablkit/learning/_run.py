@@ -1,0 +1,192 @@
+"""One training run: the abductive learning loop."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray as Array
+
+from ._curriculum import Phase
+from ._data import concatenate
+from ._examples import take
+from ._problem import Problem, checked
+from ._schedule import Schedule
+from ._selector import Batch, Selector, group_evidence
+from ._supervision import Labelled
+from ._task import Task
+
+if TYPE_CHECKING:
+    from ablkit.perception._learner import Learner
+
+_FLOOR = -50.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The estimator's parameters that the loop reads."""
+
+    target_noise: float
+    patience: int | None
+
+
+class Run:
+    """A model, a selector and a schedule, which can be advanced step by step."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        learner: Learner,
+        selector: Selector,
+        schedule: Schedule,
+        task: Task,
+        settings: Settings,
+        labelled: Labelled | None,
+        held_out: Array,
+    ) -> None:
+        self.problem, self.learner, self.selector = problem, learner, selector
+        self.schedule, self.task, self.settings = schedule, task, settings
+        self.labelled, self.held_out = labelled, held_out
+        self.history: list[dict[str, Any]] = []
+        self.stopped = False
+        self.best: tuple[float, int, Any] = (math.inf, 0, None)
+        self._sums: Counter[str] = Counter()
+
+    def step(self) -> None:
+        """Perceive a batch, abduce from that one forward pass, and learn from the result."""
+        problem, learner, started = self.problem, self.learner, time.perf_counter()
+        phase, index = self.schedule.advance(self.task, self.rng)
+        index = learner.share_of(index)
+        instances, positions = problem.data.instances(index), problem.data.positions(index)
+        instances, positions, replayed = self._with_labelled(instances, positions)
+        log_proba = checked(learner.forward(instances, positions), problem.data, index, instances)
+        perceived = time.perf_counter()
+
+        own = len(log_proba) - len(replayed)
+        batch = phase.narrow(problem.batch(index, log_proba[:own], self.rng, lambda: learner.features()[:own]))
+        labels = self._supervise(phase, batch, index)
+        abduced = time.perf_counter()
+
+        loss = learner.update(np.concatenate([labels, replayed]) if len(replayed) else labels)
+        self._sums.update(
+            loss=loss * len(index),
+            examples=len(index),
+            perception_time=time.perf_counter() - abduced + perceived - started,
+            abduction_time=abduced - perceived,
+        )
+
+    def train(self, until: int, on_step: Callable[[], Any], on_epoch: Callable[[Run], None]) -> None:
+        """Take steps until the schedule has made `until`, or the run stops early."""
+        schedule = self.schedule
+        while schedule.step < until and not self.stopped:
+            if schedule.step % schedule.per_epoch == 0:
+                self.rng = np.random.default_rng([schedule.seed, len(self.history), 1])
+                self.learner.begin_epoch(int(self.rng.integers(2**31)))
+            self.step()
+            on_step()
+            if schedule.step % schedule.per_epoch == 0:
+                self._end_epoch()
+                on_epoch(self)
+
+    def _with_labelled(self, instances: Any, positions: Array) -> tuple[Any, Array, Array]:
+        """Add some labelled instances to a step, so that even a few are never drowned out."""
+        pool, n_labels = self.labelled, len(self.problem.kb.labels)
+        if pool is None:
+            return instances, positions, np.zeros((0, n_labels))
+        count = len(pool) if self.schedule.per_epoch == 1 else min(len(pool), 1 + len(positions) // 4)
+        picks = self.rng.choice(len(pool), count, replace=False)
+        instances = concatenate([instances, take(pool.instances, picks)])
+        labels = pool.codes[picks].reshape(-1, 1) == np.arange(n_labels)
+        return instances, np.concatenate([positions, pool.positions[picks]]), labels.astype(float)
+
+    def _supervise(self, phase: Phase, batch: Batch, index: Array) -> Array:
+        labels = np.asarray(phase.supervise(self.selector, batch), np.float64)
+        if labels.shape != batch.log_proba.shape or not 0 <= labels.min() <= labels.max() < np.inf:
+            raise ValueError(
+                f"{type(self.selector).__name__}.select must return finite, non-negative weights "
+                f"of shape {batch.log_proba.shape}, but gave shape {labels.shape}."
+            )
+        observed = batch.observations
+        explained = labels[observed.offsets[:-1]].any(axis=1)
+        self._sums.update(consistent=np.count_nonzero(batch.consistent), unexplained=len(index) - np.count_nonzero(explained))
+        if "spaces" in vars(batch):
+            self._sums["unfinished"] += len(index) - np.count_nonzero(batch.spaces.finished)
+        if (record := self.schedule.records[self.schedule.current])["steps"] == 1 and observed.exact.all():
+            sizes = batch.spaces.log_count() / math.log(10)
+            record["log10_size"] = float(sizes[sizes >= 0].mean()) if sizes.max() >= 0 else math.nan
+        if self.settings.target_noise:
+            labels = labels * np.repeat(self._trust(batch), observed.lengths)[:, None]
+        if self.problem.known is not None:
+            codes = self.problem.known[self.problem.rows(index)]
+            labels[codes >= 0] = codes[codes >= 0, None] == np.arange(labels.shape[1])
+        return labels
+
+    def _trust(self, batch: Batch) -> Array:
+        """Return the probability that each target is right, if a wrong one is that of random labels."""
+        noise, spaces = self.settings.target_noise, batch.spaces
+        live = np.isfinite(batch.log_proba)
+        flat = np.where(live, -np.log(live.sum(axis=1, keepdims=True)), -np.inf)
+        right = math.log1p(-noise) + spaces.log_total(batch.log_proba)
+        wrong = math.log(noise) + spaces.log_total(flat)
+        return np.exp(right - np.logaddexp(right, np.maximum(wrong, -1e300)))
+
+    def _end_epoch(self) -> None:
+        sums, self._sums = self._sums, Counter()
+        record = self.schedule.records[self.schedule.current]
+        row: dict[str, Any] = {"epoch": len(self.history) + 1, "step": self.schedule.step}
+        row |= {key: float(sums[key] / sums["examples"]) for key in ("loss", "consistent", "unexplained", "unfinished")}
+        row |= {"phase": self.schedule.current, "labels": record["labels"], "log10_size": record["log10_size"]}
+        row |= {key: sums[key] for key in ("perception_time", "abduction_time")} | self.selector.report()
+        if self.problem.kb.learnable:
+            started = time.perf_counter()
+            self._refit_rules()
+            row["abduction_time"] += time.perf_counter() - started
+        if len(self.held_out):
+            row["valid_loss"], row["valid_acc"] = self.evaluate(self.held_out)
+        self.history.append(row)
+        self.stopped = not self.learner.end_epoch(row)
+        if self.settings.patience is not None and self.schedule.current == len(self.schedule.phases) - 1:
+            if row["valid_loss"] < self.best[0]:
+                self.best = row["valid_loss"], len(self.history), self.learner.snapshot()
+            self.stopped |= len(self.history) - self.best[1] >= self.settings.patience
+
+    def _refit_rules(self) -> None:
+        problem, kb = self.problem, self.problem.kb
+        sequences, contexts, targets = [], [], []
+        for _, batch in problem.perceive(self.learner, np.setdiff1d(np.arange(len(problem.data)), self.held_out)):
+            observed = batch.observations
+            codes = np.split(batch.spaces.best(batch.log_proba), observed.offsets[1:-1])
+            for row, context, target in zip(codes, observed.contexts, observed.targets, strict=True):
+                if row[0] >= 0 and target is not None:
+                    sequences.append(kb.decode(row))
+                    contexts.append(context)
+                    targets.append(target)
+        self.use_rules(kb.refit(sequences, contexts, targets))
+
+    def use_rules(self, kb: Any) -> None:
+        """Go on with another knowledge base."""
+        self.problem = self.problem.with_rules(kb)
+        self.task = replace(self.task, kb=kb, observations=self.problem.observations)
+
+    def evaluate(self, index: Array) -> tuple[float, float]:
+        """Return the targets' mean negative log likelihood, and the share predicted."""
+        evidence, consistent = [], []
+        for _, batch in self.problem.perceive(self.learner, index):
+            evidence.append(batch.observations.evidence(batch.log_proba, batch.allowed))
+            consistent.append(batch.consistent)
+        stacked = np.concatenate(evidence)
+        total = group_evidence(stacked, self.problem.groups[index])[1]
+        likelihood = stacked[np.arange(len(index)), total.argmax(axis=1)]
+        floor = _FLOOR * self.problem.data.lengths[index]
+        return float(-np.maximum(likelihood, floor).mean()), float(np.concatenate(consistent).mean())
+
+    def finish(self) -> None:
+        """Leave the model ready to predict."""
+        if self.best[2] is not None:
+            self.learner.restore(self.best[2])
+        self.learner.end()

@@ -1,0 +1,203 @@
+"""What the backends for logic programs share."""
+
+from __future__ import annotations
+
+import difflib
+import os
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ablkit import symbolic as sym
+from ablkit.abduction import plain
+from ablkit.exceptions import KnowledgeError, LimitError, UnsupportedError
+from ablkit.knowledge import KnowledgeBase, Rule
+
+from ._database import Clause, Database, Functor
+from ._interpreter import Interpreter
+from ._terms import Struct, Term, Var, arguments, from_term, functor, make_list, to_term
+from ._view import called, indicator, view
+
+
+class LogicKB(KnowledgeBase):
+    """A rule file that defines `Query(Labels, Target)` or `Query(Labels, Context, Target)`.
+
+    Parameters
+    ----------
+    source
+        The file's path, or a dict from file names to their text, the main file first.
+        The text is kept, so the files are not needed again.
+    labels, **options
+        As for `KnowledgeBase`. An unknown fact is named by all but its last argument:
+        `unknown={"op(0, 1)": [0, 1]}` is one of `op(0, 1, 0)` and `op(0, 1, 1)`.
+    query
+        The name of the predicate.
+    """
+
+    def __init__(
+        self,
+        source: str | os.PathLike[str] | Mapping[str, str],
+        labels: Iterable[Any],
+        *,
+        query: str = "logic_forward",
+        **options: Any,
+    ) -> None:
+        super().__init__(labels, **options)
+        self.query = query
+        self._folder = None if isinstance(source, Mapping) else Path(source).parent
+        self.sources = dict(source) if isinstance(source, Mapping) else {}
+        self.name = next(iter(source)) if isinstance(source, Mapping) else Path(source).name
+        self.read(self.name)
+        self._check()
+        self._folder = None
+
+    @abstractmethod
+    def load(self) -> Database:
+        """Load the sources into the engine, or raise `KnowledgeError`. Runs once a process."""
+
+    @abstractmethod
+    def parse(self, text: str) -> Term:
+        """Read the name of an unknown fact."""
+
+    @cached_property
+    def database(self) -> Database:
+        """The loaded program."""
+        return self.load()
+
+    def read(self, name: str) -> str:
+        """Return the text of a file, named relative to the main file, and keep it."""
+        if name not in self.sources:
+            if self._folder is None:
+                raise KnowledgeError(f"{self.name} needs the file {name}, which is not among its sources.")
+            try:
+                self.sources[name] = (self._folder / name).read_text(encoding="utf-8-sig")
+            except UnicodeDecodeError as error:
+                line = error.object[: error.start].count(b"\n") + 1
+                raise KnowledgeError(f"{name}:{line}: the file is not UTF-8. Save it as UTF-8.") from None
+        return self.sources[name]
+
+    @property
+    def atoms(self) -> dict[str, Any]:
+        """The labels that are atoms, by name."""
+        return {label: label for label in self.labels if type(label) is str}
+
+    def fact(self, name: str, value: Any) -> Struct:
+        """Return the unknown fact `name` with `value` as its last argument."""
+        term = self.parse(name)
+        return Struct(functor(term)[0], (*arguments(term), to_term(value)))
+
+    @property
+    def open_predicates(self) -> list[Functor]:
+        """The predicates that unknown facts belong to."""
+        return sorted({functor(self.fact(name, 0)) for name in (*self.unknown, *self.facts)})
+
+    def arity(self, context: Any) -> int:
+        """Return the arity of the query that takes this context."""
+        arity = 2 if context is None else 3
+        if (self.query, arity) not in self.database.predicates:
+            advice = "Pass Examples(X, context=...)" if context is None else "Leave the context out, or add the argument"
+            raise KnowledgeError(f"{self.name} defines {self.query}/{5 - arity}, not {self.query}/{arity}. {advice}.")
+        return arity
+
+    def goal(self, labels: Sequence[Any], context: Any) -> Struct:
+        """Return the query for one sequence, with the target unbound."""
+        known = [to_term(context)] * (self.arity(context) - 2)
+        return Struct(self.query, (make_list(map(to_term, labels)), *known, Var()))
+
+    def normalise(self, target: Any) -> Any:
+        """Spell a target as the rules do: "true" and True are one atom."""
+        if type(target) is tuple:
+            return tuple(map(self.normalise, target))
+        return from_term(target) if type(target) is str else target
+
+    def trace(self, pool: sym.Pool, labels: list[sym.Value], context: Any) -> sym.Program:
+        """Interpret the clauses on symbolic labels."""
+        interpreter = pool.memo.get((LogicKB, self))
+        if interpreter is None or self.database.probabilistic:
+            interpreter = pool.memo[LogicKB, self] = self._interpreter(pool)
+        solutions, lost = interpreter.query(self.goal(labels, context))
+        answers, lost = [], list(lost)
+        for guard, term, _ in solutions:
+            try:
+                answers.append((guard, from_term(term.args[0])))
+            except UnsupportedError as error:
+                lost.append((guard, str(error)))
+        return sym.Program.of(answers, lost)
+
+    def _interpreter(self, pool: sym.Pool) -> Interpreter:
+        facts: dict[Functor, list[Clause] | None] = {}
+        for name, value in self.facts.items():
+            head = self.fact(name, value)
+            facts[functor(head)] = [*(facts.get(functor(head)) or ()), Clause(head)]
+        facts |= {functor(self.fact(name, 0)): None for name in self.unknown}
+        return Interpreter(self.database, pool, facts)
+
+    @cached_property
+    def _view(self) -> dict[Clause, Rule]:
+        return view(self.database, self._queries, self.atoms)
+
+    @property
+    def _queries(self) -> list[Functor]:
+        return [key for key in ((self.query, 2), (self.query, 3)) if key in self.database.predicates]
+
+    @property
+    def rules(self) -> list[Rule]:
+        """The clauses, in order."""
+        return list(self._view.values())
+
+    @property
+    def query_head(self) -> list[str]:
+        """The query's predicates."""
+        return [indicator(key) for key in self._queries]
+
+    def proof(self, z: Sequence[Any], target: Any, context: Any = None) -> list[Rule]:
+        """Return the clauses of one proof; none if it runs through code that cannot be followed."""
+        pool = sym.Pool(0, len(self.labels))
+        pool.budget = self.limits.work
+        interpreter = self._interpreter(pool)
+        interpreter.keeps_proofs = True
+        try:
+            with sym.deep_recursion():
+                for guard, term, used in interpreter.query(self.goal(z, context)).solutions:
+                    answers = sym.Program(((guard, from_term(term.args[0])),)).evaluate(()) or {}
+                    if self.matcher.total(answers, self.normalise(plain(target))) > -float("inf"):
+                        return [self._view[clause] for clause in used if clause in self._view]
+        except (LimitError, UnsupportedError):
+            pass
+        return []
+
+    def _check(self) -> None:
+        """Refuse a missing query, and reachable calls of predicates that nothing defines."""
+        predicates = self.database.predicates
+        if not self._queries:
+            raise KnowledgeError(
+                f"{self.name} defines neither {self.query}(Labels, Target) nor "
+                f"{self.query}(Labels, Context, Target).{self._hint(self.query)} Name the predicate with query=."
+            )
+        callers: dict[Functor, Clause] = {}
+        pending = list(self._queries)
+        while pending:
+            for clause in predicates.get(pending.pop(), ()):
+                for key in map(functor, called(clause.body) if clause.place else ()):
+                    if key not in callers:
+                        callers[key] = clause
+                        pending.append(key)
+        unknown = callers.keys() - predicates.keys() - set(self.open_predicates)
+        for key in self.database.undefined(sorted(unknown)):
+            raise KnowledgeError(f"{callers[key].place}: {indicator(key)} is not defined.{self._hint(key[0])}")
+        self._view  # noqa: B018
+
+    def _hint(self, name: str) -> str:
+        own = [key for key, clauses in self.database.predicates.items() if clauses and (clauses[0].place or key[0] in self.atoms)]
+        close = difflib.get_close_matches(name, sorted({key[0] for key in own}), n=2)
+        names = [indicator(key) for key in own if key[0] in close]
+        return f" Did you mean {' or '.join(names)}?" if names else ""
+
+    def dump(self) -> dict[str, Any]:
+        """Return the text of every file, and the query."""
+        return {"source": self.sources, "query": self.query}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in super().__getstate__().items() if k not in ("database", "_view")}

@@ -1,0 +1,242 @@
+"""Trains a skorch net step by step, with its own optimizer, callbacks and device."""
+
+from __future__ import annotations
+
+import copy
+import dis
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy.sparse
+import torch
+from numpy.typing import NDArray as Array
+from skorch import NeuralNet
+from skorch.dataset import Dataset, ValidSplit
+from skorch.utils import TeeGenerator, to_tensor
+from torch import nn
+
+from ._learner import Learner
+from ._nets import TunedNet
+
+if TYPE_CHECKING:
+    from ablkit.learning._supervision import Labelled
+
+
+class NetLearner(Learner):
+    """A net whose module returns logits, log probabilities or probabilities."""
+
+    def __init__(self, net: NeuralNet, n_labels: int, n_concepts: int, smoothing: float) -> None:
+        self.model, self.n_labels, self.n_concepts, self.smoothing = net, n_labels, n_concepts, smoothing
+        self.validation_fraction = _validation_fraction(net)
+        self.gives_probabilities: bool | None = None
+        self._pass: tuple[Any, torch.Tensor, torch.Tensor] | None = None
+
+    def batch_size(self, n_instances: int) -> int:
+        """Return the net's `batch_size`, which counts instances in each process."""
+        net = self.model
+        size = net.get_params_for("iterator_train").get("batch_size", net.batch_size)
+        size = net.batch_size_for(n_instances) if size is None else n_instances if size == -1 else size
+        return size * getattr(self._accelerator, "num_processes", 1)
+
+    def epochs(self, steps_per_epoch: int) -> int:
+        """Return the net's `max_epochs`."""
+        return self.model.epochs_for(steps_per_epoch) if self.model.max_epochs is None else self.model.max_epochs
+
+    @property
+    def _accelerator(self) -> Any:
+        return getattr(self.model, "accelerator", None)
+
+    def share_of(self, examples: Array) -> Array:
+        """Split a batch among Accelerate's processes."""
+        if self._accelerator is None:
+            return examples
+        count = self._accelerator.num_processes
+        return np.resize(examples, max(len(examples), count))[self._accelerator.process_index :: count]
+
+    def begin(self, sample: Any, positions: Array, steps: int | None, seed: int, labelled: Labelled | None) -> None:
+        """Initialise the net if need be, and tell its callbacks."""
+        net = self.model
+        torch.manual_seed(seed)
+        if not net.initialized_:
+            if isinstance(net, TunedNet):
+                net.adapt(as_input(sample))
+            net.initialize()
+        net.notify("on_train_begin", X=sample, y=None, steps=steps)
+
+    def begin_epoch(self, seed: int) -> None:
+        """Seed the epoch, so that a resumed run repeats it."""
+        torch.manual_seed(seed)
+        self.model.notify("on_epoch_begin", dataset_train=None, dataset_valid=None)
+        self._seen: list[tuple[Any, torch.Tensor]] = []
+        self._keeps_data = any(getattr(c, "on_train", False) and hasattr(c, "get_test_data") for _, c in self.model.callbacks_)
+
+    def predict(self, instances: Any, positions: Array, keep_features: bool = False) -> Array:
+        """Run the net in evaluation mode. No random numbers are drawn."""
+        self.model.module_.eval()
+        inputs = as_input(instances)
+        size = len(inputs) if keep_features else max(64, min(4096, 400_000 // max(1, inputs[:1].size)))
+        with torch.no_grad():
+            parts = [self._log_proba(self._infer(inputs[i : i + size])) for i in range(0, len(inputs), size)]
+        self._inputs = inputs if keep_features else None
+        return torch.cat(parts).cpu().numpy().astype(np.float64)
+
+    def forward(self, instances: Any, positions: Array) -> Array:
+        """Run the net in training mode, and keep the graph."""
+        if not self.model.module_.training:
+            self.model.module_.train()
+        self._inputs = inputs = as_input(instances)
+        self.model.notify("on_batch_begin", batch=(inputs, None), training=True)
+        output = self._infer(inputs)
+        self._pass = inputs, output, self._log_proba(output)
+        return self._pass[2].detach().cpu().numpy().astype(np.float64)
+
+    def features(self) -> Array:
+        """Return the input of the last linear layer, by one more pass without gradients."""
+        module, seen = self.model.module_, []
+        layers = [layer for layer in module.modules() if isinstance(layer, nn.Linear)]
+        hook = layers[-1].register_forward_pre_hook(lambda _, args: seen.append(args[0])) if layers else None
+        training = module.training
+        try:
+            with torch.no_grad():
+                module.eval()
+                output = self._infer(self._inputs)
+        finally:
+            module.train(training)
+            if hook is not None:
+                hook.remove()
+        features = (seen[-1] if seen else output).reshape(len(output), -1).float().cpu().numpy()
+        return np.repeat(features, self.n_concepts, axis=0)
+
+    def update(self, labels: Array) -> float:
+        """Back-propagate through the pass that `forward` made, and take a step."""
+        assert self._pass is not None
+        net, (inputs, output, log_proba), self._pass = self.model, self._pass, None
+        smooth = (1 - self.smoothing) * labels + labels.sum(axis=1, keepdims=True) * (self.smoothing / self.n_labels)
+        soft = torch.from_numpy(smooth.astype(np.float32)).to(log_proba.device)
+        batch = inputs, torch.from_numpy(labels.argmax(axis=1))
+        losses: list[torch.Tensor] = []
+
+        def closure() -> torch.Tensor:
+            # An optimizer such as L-BFGS asks again, and then needs a fresh pass.
+            current = self._log_proba(self._infer(inputs)) if losses else log_proba
+            net.optimizer_.zero_grad()
+            losses.append(self._loss(current, soft))
+            (self._accelerator.backward if self._accelerator else torch.Tensor.backward)(losses[-1])
+            named = TeeGenerator(net.get_all_learnable_params())
+            net.notify("on_grad_computed", named_parameters=named, batch=batch, training=True)
+            return losses[-1]
+
+        if isinstance(net.optimizer_, torch.optim.LBFGS):
+            net.optimizer_.step(closure)
+        else:
+            closure()
+            net.optimizer_.step()
+        loss = losses[0].item()
+        if not math.isfinite(loss):
+            raise FloatingPointError(f"The loss is {loss} in epoch {len(net.history)}. Lower the learning rate, or scale X.")
+        net.history.record_batch("train_loss", loss)
+        net.history.record_batch("train_batch_size", len(inputs))
+        net.notify("on_batch_end", batch=batch, training=True, loss=losses[0].detach(), y_pred=output.detach())
+        if self._keeps_data:
+            self._seen.append(batch)
+        self.is_trained = True
+        return loss
+
+    def _loss(self, log_proba: torch.Tensor, soft: torch.Tensor) -> torch.Tensor:
+        criterion = self.model.criterion_
+        if isinstance(criterion, nn.NLLLoss | nn.CrossEntropyLoss):
+            spread = getattr(criterion, "label_smoothing", 0.0)
+            if spread:
+                soft = (1 - spread) * soft + spread * soft.mean(dim=1, keepdim=True)
+            if criterion.weight is not None:
+                soft = soft * criterion.weight
+            return torch.dot(log_proba.ravel(), soft.ravel() * (-1 if criterion.reduction == "sum" else -1 / len(soft)))
+        return criterion(log_proba, soft)
+
+    def end_epoch(self, row: dict[str, Any]) -> bool:
+        """Write the row into the net's history, and run its callbacks."""
+        net = self.model
+        net.history.record("train_batch_count", len(net.history[-1]["batches"]))
+        for key in ("consistent", "valid_loss", "valid_acc"):
+            if key in row:
+                sign = 1 if key == "valid_loss" else -1
+                net.history.record(key, row[key])
+                net.history.record(f"{key}_best", all(sign * row[key] < sign * r.get(key, sign * math.inf) for r in net.history[:-1]))
+        seen, self._seen = self._seen, []
+        dataset = Dataset(np.concatenate([x for x, _ in seen]), torch.cat([y for _, y in seen])) if seen else None
+        try:
+            net.notify("on_epoch_end", dataset_train=dataset, dataset_valid=None)
+        except KeyboardInterrupt as stop:
+            # skorch's callbacks stop training by raising this themselves.
+            if not _raised_by_statement(stop):
+                raise
+            return False
+        return True
+
+    def end(self) -> None:
+        """Tell the callbacks, and drop what the last step held."""
+        self._pass = self._inputs = None
+        self._seen = []
+        self.model.notify("on_train_end", X=None, y=None)
+        self.model.module_.eval()
+
+    def snapshot(self) -> Any:
+        """Copy the weights."""
+        return copy.deepcopy(dict(self.model.module_.state_dict()))
+
+    def restore(self, snapshot: Any) -> None:
+        """Load copied weights."""
+        self.model.module_.load_state_dict(snapshot)
+
+    def _infer(self, inputs: Any) -> torch.Tensor:
+        net = self.model
+        if inputs.dtype.kind in "OU":
+            output = net.module_(inputs.tolist())
+        else:
+            tensor = to_tensor(torch.from_numpy(inputs), net.device)
+            output = net.infer(tensor.float() if tensor.dtype is torch.uint8 else tensor)
+        return output[0] if isinstance(output, tuple) else output
+
+    def _log_proba(self, output: torch.Tensor) -> torch.Tensor:
+        width = output[0].numel()
+        if width not in (self.n_concepts * self.n_labels, self.n_concepts if self.n_labels == 2 else -1):
+            concepts = f" for each of {self.n_concepts} concepts" if self.n_concepts > 1 else ""
+            raise ValueError(f"The net has {width} outputs, but it needs {self.n_labels}{concepts}: one for each label.")
+        rows = output.float().reshape(len(output) * self.n_concepts, -1)
+        if self.gives_probabilities is None:
+            sums = rows.sum(dim=1) if rows.shape[1] > 1 else torch.ones(1)
+            in_range = bool(rows.min() >= 0 and rows.max() <= 1 and (sums - 1).abs().max() < 1e-2)
+            by_sigmoid = any(isinstance(layer, nn.Sigmoid) for layer in list(self.model.module_.modules())[-1:])
+            self.gives_probabilities = in_range and (rows.shape[1] > 1 or by_sigmoid or "Sigmoid" in type(output.grad_fn).__name__)
+        if rows.shape[1] < self.n_labels:
+            rows = torch.cat([1 - rows if self.gives_probabilities else torch.zeros_like(rows), rows], dim=1)
+        return (rows + 1e-30).log() if self.gives_probabilities else rows.log_softmax(dim=1)
+
+
+def as_input(instances: Any) -> Array:
+    """Return instances as an array that torch takes, with their values unchanged."""
+    array = instances.toarray() if scipy.sparse.issparse(instances) else np.asarray(instances)
+    if array.dtype.kind in "fb" or hasattr(instances, "columns"):
+        return np.require(array, np.float32, "CW")
+    return np.require(array, np.int64 if array.dtype.kind in "iu" and array.dtype != np.uint8 else None, "CW")
+
+
+def _raised_by_statement(error: BaseException) -> bool:
+    trace = error.__traceback__
+    while trace is not None and trace.tb_next is not None:
+        trace = trace.tb_next
+    return trace is not None and dis.opname[trace.tb_frame.f_code.co_code[trace.tb_lasti]] == "RAISE_VARARGS"
+
+
+def _validation_fraction(net: NeuralNet) -> float:
+    """Return what to hold out: the net's own split, unless it is skorch's default and unused."""
+    split = net.train_split
+    if split is None or split is False:
+        return 0.0
+    if not isinstance(split, ValidSplit) or not isinstance(split.cv, int | float):
+        raise ValueError("train_split must be None or ValidSplit(number): whole examples are held out, not instances.")
+    monitors = [getattr(c[1] if isinstance(c, tuple) else c, "monitor", None) for c in net.callbacks or ()]
+    if split.cv == 5 and split.random_state is None and not any(str(m).startswith("valid") for m in monitors):
+        return 0.0
+    return 1 / split.cv if split.cv >= 2 else split.cv

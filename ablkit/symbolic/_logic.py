@@ -1,0 +1,347 @@
+"""Conditions: conjunction, negation, integer ranges, remainders and if-then-else.
+
+The constructors simplify as they build. They are what prunes dead remainders (by
+interval and by modulus) and what makes equal remainders identical.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Sequence
+
+from ._expr import (
+    Expr,
+    Kind,
+    Value,
+    bounds,
+    common_kind,
+    identity,
+    kind_of,
+    on_one_variable,
+    table_op,
+    zip_tables,
+)
+from ._linear import linear, scaled, split, sum_op, terms_of
+
+# Connectives
+
+
+def not_(condition: Value) -> Value:
+    """Return the negation of a condition."""
+    if type(condition) is not Expr:
+        return not condition
+    op = condition.op
+    if op is not_op:
+        return condition.args[0]
+    if op is table_op:
+        return zip_tables(operator.not_, (condition,))
+    if op is within_op:
+        body, (lo, hi) = condition.args[0], condition.data
+        if lo == body.lo:
+            return within(body, hi + 1, body.hi)
+        if hi == body.hi:
+            return within(body, body.lo, lo - 1)
+    return condition.pool.node(not_op, (condition,), None, Kind.BOOL)
+
+
+def and_(*conditions: Value) -> Value:
+    """Return the conjunction of conditions."""
+    return all_(conditions)
+
+
+def or_(*conditions: Value) -> Value:
+    """Return the disjunction of conditions."""
+    return any_(conditions)
+
+
+def any_(conditions: Iterable[Value]) -> Value:
+    """Return the disjunction of a collection of conditions."""
+    return not_(all_(map(not_, conditions)))
+
+
+def all_(conditions: Iterable[Value]) -> Value:
+    """Return the conjunction of a collection of conditions."""
+    parts = []
+    for condition in conditions:
+        if condition is False:
+            return False
+        if condition is not True:
+            parts.append(condition)
+    if len(parts) < 2:
+        return parts[0] if parts else True
+    facts = _Facts()
+    if not all(facts.add(literal) for part in parts for literal in conjuncts(part)):
+        return False
+    literals = facts.literals()
+    parts[0].pool.spend(1 + len(literals) // 2)
+    if any(literal is False for literal in literals):
+        return False
+    if len(literals) == 1:
+        return literals[0]
+    shorter = [facts.shorten(literal) for literal in literals]
+    if not all(map(operator.is_, shorter, literals)):
+        return all_(shorter)
+    literals.sort(key=_serial)
+    return parts[0].pool.node(and_op, tuple(literals), None, Kind.BOOL)
+
+
+def conjuncts(condition: Value) -> tuple[Value, ...]:
+    """List the parts of a conjunction."""
+    if type(condition) is Expr and condition.op is and_op:
+        return condition.args
+    return () if condition is True else (condition,)
+
+
+def join(first: Value, second: Value) -> tuple[Value, Value]:
+    """Unite two guards. Also return a short test that holds under `first`.
+
+    Where the guards exclude each other, the test fails under `second`.
+    """
+    left, right = conjuncts(first), conjuncts(second)
+    shared = set(left).intersection(right)
+    test = all_(part for part in left if part not in shared)
+    other = all_(part for part in right if part not in shared)
+    shorter = not_(other) if len(right) < len(left) else test
+    return all_((*shared, or_(test, other))), shorter
+
+
+def disjoint(first: Value, second: Value, depth: int = 2) -> bool:
+    """Try to prove that two conditions never hold together."""
+    both = and_(first, second)
+    if type(both) is not Expr:
+        return not both
+    if depth:
+        for part in conjuncts(both)[::-1][:4]:
+            cases = _alternatives(part)
+            if 0 < len(cases) <= 8 and all(disjoint(both, not_(c), depth - 1) for c in cases):
+                return True
+    return False
+
+
+def _alternatives(literal: Expr) -> tuple[Expr, ...]:
+    """List the conditions that a disjunction denies to hold all at once."""
+    inner = literal.args[0] if literal.op is not_op else literal
+    return inner.args if inner is not literal and inner.op is and_op else ()
+
+
+_serial = operator.attrgetter("serial")
+
+
+class _Facts:
+    """The literals of a conjunction: one table a variable, and one range a body."""
+
+    def __init__(self) -> None:
+        self.tables: dict[int, Expr] = {}
+        self.ranges: dict[Expr, Expr] = {}
+        self.others: set[Expr] = set()
+
+    def add(self, literal: Expr) -> bool:
+        if literal.op is table_op:
+            known = self.tables.setdefault(literal.support, literal)
+            if known is not literal:
+                literal = self.tables[known.support] = zip_tables(operator.and_, (known, literal))
+        elif literal.op is within_op:
+            known = self.ranges.setdefault(literal.args[0], literal)
+            if known is not literal:
+                lo, hi = max(known.data[0], literal.data[0]), min(known.data[1], literal.data[1])
+                if lo > hi:
+                    return False
+                self.ranges[literal.args[0]] = _range(literal.args[0], lo, hi)
+        else:
+            self.others.add(literal)
+        return literal is not False
+
+    def literals(self) -> list[Value]:
+        others = [
+            False if literal.op is not_op and literal.args[0] in self.others else literal
+            for literal in self.others
+        ]
+        return [*self.tables.values(), *self.ranges.values(), *others]
+
+    def shorten(self, literal: Expr) -> Value:
+        """Simplify a negation by what the other literals settle."""
+        if literal.op is not not_op:
+            return literal
+        parts = conjuncts(literal.args[0])
+        truths = [self._truth(part) for part in parts] if literal.args[0].op is and_op else None
+        if truths is None:
+            truth = self._range_truth(parts[0]) if parts[0].op is within_op else None
+            return literal if truth is None else not truth
+        if False in truths:
+            return True
+        if True not in truths:
+            return literal
+        return not_(all_(part for part, truth in zip(parts, truths, strict=True) if not truth))
+
+    def _truth(self, literal: Expr) -> bool | None:
+        if literal.op is table_op:
+            known = self.tables.get(literal.support)
+            if known is None:
+                return None
+            seen = {x for x, allowed in zip(literal.data, known.data, strict=True) if allowed}
+            return seen.pop() if len(seen) == 1 else None
+        if literal.op is within_op and (truth := self._range_truth(literal)) is not None:
+            return truth
+        if literal in self.others:
+            return True
+        if literal.op is not_op:
+            truth = self._truth(literal.args[0])
+            return None if truth is None else not truth
+        return False if not_(literal) in self.others else None
+
+    def _range_truth(self, literal: Expr) -> bool | None:
+        known = self.ranges.get(literal.args[0])
+        if known is None:
+            return None
+        if literal.data[0] <= known.data[0] and known.data[1] <= literal.data[1]:
+            return True
+        return False if known.data[1] < literal.data[0] or literal.data[1] < known.data[0] else None
+
+
+def not_op(node: Expr, args: Sequence[Value]) -> Value:
+    """Rebuild a negation."""
+    return not_(args[0])
+
+
+def and_op(node: Expr, args: Sequence[Value]) -> Value:
+    """Rebuild a conjunction."""
+    return all_(args)
+
+
+# Integer ranges
+
+
+def within(value: Value, lo: int, hi: int) -> Value:
+    """Return the condition `lo <= value <= hi` on an integer or Boolean."""
+    if type(value) is not Expr:
+        return lo <= value <= hi
+    body, scale, shift = split(value)
+    lo, hi = (lo - shift, hi - shift) if scale > 0 else (shift - hi, shift - lo)
+    lo, hi = max(-(-lo // abs(scale)), body.lo), min(hi // abs(scale), body.hi)
+    if lo > hi:
+        return False
+    if lo == body.lo and hi == body.hi:
+        return True
+    if body.op is table_op:
+        return zip_tables(lambda x: lo <= x <= hi, (body,))
+    if body.kind is Kind.BOOL:
+        return body if lo else not_(body)
+    if body.op is mod_op and lo == hi != 0:
+        return within(mod(scaled(body.args[0], 1, -lo), body.data), 0, 0)
+    if body.op is ite_op or (body.op is sum_op and (hi == body.lo or lo == body.hi)):
+        memo, key = body.pool.memo, (within, body, lo, hi)
+        if key not in memo:
+            memo[key] = _distribute(body, lo, hi)
+        return memo[key]
+    return _range(body, lo, hi)
+
+
+def _distribute(body: Expr, lo: int, hi: int) -> Value:
+    """Push a range into the branches of a choice, or the terms of an extreme sum."""
+    if body.op is ite_op:
+        test, then, otherwise = body.args
+        return ite(test, within(then, lo, hi), within(otherwise, lo, hi))
+    ends = [(t, t.hi if (weight > 0) == (lo == body.hi) else t.lo) for t, weight in terms_of(body)]
+    return all_([within(term, end, end) for term, end in ends])
+
+
+def _range(body: Expr, lo: int, hi: int) -> Expr:
+    return body.pool.node(within_op, (body,), (lo, hi), Kind.BOOL)
+
+
+def as_equation(condition: Value) -> tuple[Expr, int] | None:
+    """Return `body, total` if the condition says that a sum of tables is a constant."""
+    if type(condition) is not Expr or condition.op is not within_op:
+        return None
+    body, (lo, hi) = condition.args[0], condition.data
+    memo, key = body.pool.memo, (as_equation, body)
+    if key not in memo:
+        memo[key] = all(term.op is table_op for term, _ in terms_of(body))
+    return (body, lo) if lo == hi and memo[key] else None
+
+
+def within_op(node: Expr, args: Sequence[Value]) -> Value:
+    """Rebuild a range."""
+    return within(args[0], *node.data)
+
+
+def mod(value: Value, modulus: int) -> Value:
+    """Return `value % modulus` for a positive constant modulus."""
+    if type(value) is not Expr:
+        return value % modulus
+    if value.op is table_op:
+        return zip_tables(operator.mod, (value, modulus))
+    body, scale, shift = split(value)
+    memo, key = body.pool.memo, (mod, body, scale, modulus)
+    if key not in memo:
+        memo[key] = linear(
+            _reduce(term, weight * scale % modulus, modulus) for term, weight in terms_of(body)
+        )
+    inner = memo[key]
+    if type(inner) is not Expr or inner.op is table_op:
+        return mod(scaled(inner, 1, shift), modulus)
+    body, scale, offset = split(inner)
+    inner = scaled(body, scale, (offset + shift) % modulus)
+    if inner.lo // modulus == inner.hi // modulus:
+        return scaled(inner, 1, -(inner.lo // modulus) * modulus)
+    return body.pool.node(mod_op, (inner,), modulus, Kind.INT, 0, modulus - 1)
+
+
+def _reduce(term: Expr, weight: int, modulus: int) -> tuple[Value, int]:
+    """Drop an inner remainder that the outer one makes needless."""
+    needless = term.op is mod_op and weight * term.data % modulus == 0
+    return term.args[0] if needless else term, weight
+
+
+def mod_op(node: Expr, args: Sequence[Value]) -> Value:
+    """Rebuild a remainder."""
+    return mod(args[0], node.data)
+
+
+# Choice
+
+
+def ite(test: Value, then: Value, otherwise: Value) -> Value:
+    """Return `then if test else otherwise`."""
+    if type(test) is not Expr:
+        return then if test else otherwise
+    if then is otherwise or identity(then) == identity(otherwise):
+        return then
+    if on_one_variable((test, then, otherwise)):
+        return zip_tables(lambda c, a, b: a if c else b, (test, then, otherwise))
+    if test.op is not_op:
+        test, then, otherwise = test.args[0], otherwise, then
+    kind = common_kind({kind_of(then), kind_of(otherwise)})
+    if kind is Kind.BOOL:
+        if then is True or otherwise is True:
+            return or_(test, otherwise) if then is True else or_(not_(test), then)
+        return or_(and_(test, then), and_(not_(test), otherwise))
+    if kind is not Kind.INT:
+        return test.pool.node(ite_op, (test, then, otherwise), None, kind)
+    gain = linear(((then, 1), (otherwise, -1)))
+    if type(gain) is not Expr:
+        return linear(((otherwise, 1), (test, gain)))
+    if _size(gain) < max(_size(then), _size(otherwise)):
+        return linear(((otherwise, 1), (ite(test, gain, 0), 1)))
+    lows, highs = zip(bounds(then), bounds(otherwise), strict=True)
+    return test.pool.node(ite_op, (test, then, otherwise), None, kind, min(lows), max(highs))
+
+
+def _size(value: Value) -> int:
+    if type(value) is not Expr:
+        return 0
+    body = split(value)[0]
+    return len(body.args) if body.op is sum_op else 1
+
+
+def ite_op(node: Expr, args: Sequence[Value]) -> Value:
+    """Rebuild a choice."""
+    return ite(*args)
+
+
+def select(cases: Sequence[tuple[Value, Value]]) -> Value:
+    """Return the value of the first case whose guard holds, or else of the last."""
+    result = cases[-1][1]
+    for guard, value in reversed(cases[:-1]):
+        result = ite(guard, value, result)
+    return result

@@ -1,0 +1,96 @@
+"""What a front end hands to the compiler."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ._expr import Expr, Value, cofactors, distinct, probability, substitute, variable_of
+from ._lifting import equal, same
+from ._logic import all_, and_, any_, or_
+
+MAX_DEPTH = 15_000
+"""Python frames that tracing and compiling may use."""
+
+_lock = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Program:
+    """Rules, run on symbolic labels.
+
+    Attributes
+    ----------
+    answers
+        Pairs of a condition and the target that is entailed under it. A target is a
+        value or a tuple of targets.
+    opaque
+        The condition under which the front end lost track, or the rules raise. The
+        real engine answers for those sequences.
+    reason
+        The place in the rules where that happened, and why.
+    """
+
+    answers: tuple[tuple[Value, Value], ...] = ()
+    opaque: Value = False
+    reason: str = ""
+
+    @classmethod
+    def of(cls, answers: Sequence[tuple[Value, Value]], lost: Sequence[tuple[Value, str]]) -> Program:
+        """Build a program from its answers, and each opaque condition with its reason."""
+        reasons = sorted((why for _, why in lost), key=lambda why: "exception" in why or "error" in why)
+        kept = tuple(answer for answer in answers if answer[0] is not False)
+        return cls(kept, any_(condition for condition, _ in lost), reasons[0] if lost else "")
+
+    @property
+    def targets(self) -> list[Value]:
+        """The answers without their conditions."""
+        return [target for _, target in self.answers]
+
+    def evaluate(self, codes: Sequence[int]) -> dict[Any, float] | None:
+        """Return the targets of one sequence with their probabilities; None if opaque."""
+        memo: dict[Expr, Any] = {}
+
+        def fix(value: Value) -> Value:
+            return tuple(map(fix, value)) if type(value) is tuple else substitute(value, codes, memo)
+
+        if probability(fix(self.opaque)) > 0:
+            return None
+        conditions: dict[Any, Value] = {}
+        for guard, value in self.answers:
+            if (guard := fix(guard)) is not False:
+                for condition, target in _outcomes(fix(value)):
+                    both = and_(guard, condition)
+                    conditions[target] = or_(conditions.get(target, False), both)
+        chances = {target: probability(condition) for target, condition in conditions.items()}
+        return {target: chance for target, chance in chances.items() if chance > 0}
+
+
+def _outcomes(value: Value) -> list[tuple[Value, Any]]:
+    """Split a target that depends on random choices alone into its constants."""
+    if type(value) is tuple:
+        rows = itertools.product(*map(_outcomes, value))
+        return [(all_(c for c, _ in row), tuple(x for _, x in row)) for row in rows]
+    remainders = [value]
+    while symbolic := [rest for rest in remainders if type(rest) is Expr]:
+        variable = min(map(variable_of, symbolic))
+        size, memo = value.pool.sizes[variable], {}  # type: ignore[var-annotated]
+        remainders = list(distinct(x for r in remainders for x in cofactors(r, variable, size, memo)))
+    return [(equal(value, constant, same), constant) for constant in remainders]
+
+
+@contextlib.contextmanager
+def deep_recursion() -> Iterator[None]:
+    """Allow recursion as deep as a long sequence needs, one thread at a time."""
+    with _lock:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(limit, MAX_DEPTH))
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)

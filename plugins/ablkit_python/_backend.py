@@ -1,0 +1,128 @@
+"""Rules as a Python function."""
+
+from __future__ import annotations
+
+import inspect
+import traceback
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from ablkit import Answers, KnowledgeBase, plain
+from ablkit import symbolic as sym
+from ablkit.exceptions import KnowledgeError
+
+from ._fitting import fit_params
+from ._tracing import UNKNOWN, trace
+
+
+class PythonKB(KnowledgeBase):
+    """A function `f(z)` or `f(z, context)` of a list of labels.
+
+    It returns the target, None if `z` is ill-formed, or a dict from targets to their
+    probabilities. It must depend on its arguments alone.
+
+    Parameters
+    ----------
+    function
+        The rules.
+    labels, **options
+        As for `KnowledgeBase`. Unknown facts are passed as keyword arguments.
+    params
+        Starting values of numeric keyword arguments, which are refitted by least
+        squares after each epoch.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        labels: Iterable[Any],
+        *,
+        params: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> None:
+        if not callable(function):
+            raise TypeError(f"The Python backend needs a callable, not {function!r}.")
+        super().__init__(labels, **options)
+        self.function = function
+        self.name = getattr(function, "__qualname__", type(function).__name__)
+        self.params = dict(params or {})
+        self._needs_context, self._takes_context = _context_use(function, {*self.params, *self.unknown})
+        if self.params and self.matcher.noise is None:
+            raise ValueError("Learnable params never fit a target exactly: pass noise=, such as Gaussian(1.0).")
+
+    @classmethod
+    def accepts(cls, source: Any) -> bool:
+        """Accept any callable."""
+        return callable(source)
+
+    def solve(self, sequences: Sequence[list[Any]], contexts: Sequence[Any]) -> list[Answers]:
+        """Call the function on each sequence."""
+        function, keywords = self.function, self.params | self.facts
+        answers: list[Answers] = []
+        for z, context in zip(sequences, contexts, strict=True):
+            extra = self._extra(context)
+            try:
+                result = function(list(z), *extra, **keywords)
+                answers.append((result,) if type(result) is int else _answers(result))
+            except Exception as error:
+                frame = traceback.extract_tb(error.__traceback__)[-1]
+                place = "" if frame.filename == __file__ else f" at {Path(frame.filename).name}:{frame.lineno}"
+                raise KnowledgeError(
+                    f"{self.name} raised {type(error).__name__}{place} for the labels {z}"
+                    f"{f' and the context {context!r}' if extra else ''}: {error}. "
+                    "It is tried on all kinds of sequences; return None for ill-formed ones."
+                ) from error
+        return answers
+
+    def trace(self, pool: sym.Pool, labels: list[sym.Value], context: Any) -> sym.Program:
+        """Interpret the function's bytecode on symbolic labels."""
+        keywords = self.params | self.facts | dict.fromkeys(self.unknown, UNKNOWN)
+        return trace(pool, self.function, labels, list(self._extra(context)), keywords)
+
+    def _extra(self, context: Any) -> tuple[Any, ...]:
+        if context is None:
+            if self._needs_context:
+                raise KnowledgeError(f"{self.name} takes a context, but none was given. Use Examples(X, context=...).")
+            return ()
+        if not self._takes_context:
+            raise KnowledgeError(f"The examples have a context, but {self.name} takes only the labels.")
+        return (context,)
+
+    @property
+    def learnable(self) -> bool:
+        """Whether there are `params`."""
+        return bool(self.params)
+
+    def refit(self, sequences: Sequence[list[Any]], contexts: Sequence[Any], targets: Sequence[Any]) -> Self:
+        """Return a copy whose `params` minimise the squared error."""
+
+        def predict(params: dict[str, Any]) -> list[Any]:
+            return self.variant(params=params).deduce_all(sequences, contexts)
+
+        return self.variant(params=fit_params(predict, self.params, targets))
+
+    def dump(self) -> dict[str, Any]:
+        """Return the function and its parameters."""
+        return {"function": self.function, "params": self.params}
+
+
+def _answers(result: Any) -> Answers:
+    if isinstance(result, Mapping):
+        if not all(0 <= p <= 1 + 1e-9 for p in result.values()):
+            raise ValueError(f"a dict must map targets to probabilities, not {result!r}")
+        return {plain(target): float(p) for target, p in result.items() if p > 0}
+    hash(result := plain(result))
+    return () if result is None else (result,)
+
+
+def _context_use(function: Callable[..., Any], keywords: set[str]) -> tuple[bool, bool]:
+    """Tell whether the function needs a context, and whether it can take one."""
+    if not inspect.isfunction(function) and getattr(function, "__module__", None) in ("builtins", "math"):
+        return False, False
+    parameters = [p for p in inspect.signature(function).parameters.values() if p.name not in keywords]
+    positional = [p for p in parameters if p.kind <= p.VAR_POSITIONAL]
+    if len(positional) < 2:
+        return False, any(p.kind is p.VAR_POSITIONAL for p in positional)
+    second = positional[1]
+    return second.kind is not second.VAR_POSITIONAL and second.default is second.empty, True
