@@ -80,6 +80,12 @@ class SpaceBatch:
         """Turn label indices into Boolean rows, and -1 into a row of False."""
         return labels[..., None] == np.arange(self.n_labels)
 
+    def mix(self, labels: Array, weights: Array) -> Array:
+        """Add up `top_k`'s candidates into soft labels, with (k, examples) weights."""
+        size = int(self.offsets[-1]) * self.n_labels
+        cells = np.arange(0, size, self.n_labels) + np.maximum(labels, 0)
+        return np.bincount(cells.ravel(), weights[:, self.owner].ravel(), size).reshape(-1, self.n_labels)
+
     def restrict(self, allowed: Array) -> SpaceBatch:
         """Keep the candidates that use only the allowed (positions, labels) cells."""
         allowed = np.broadcast_to(allowed, (self.offsets[-1], self.n_labels))

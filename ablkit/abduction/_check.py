@@ -28,12 +28,17 @@ def sample_codes(allowed: Array, count: int, rng: np.random.Generator) -> Array:
     return np.where(allowed, bias + noise, -np.inf).argmax(axis=2)
 
 
+def _samples(engine: Engine, length: int) -> int:
+    """Return how many sequences to ask about: fewer if the engine is slow."""
+    return int(np.clip(8_000 // (engine.kb.query_cost * length), 2, 64)) if engine.kb.query_cost > 1 else 64
+
+
 def check_programs(engine: Engine, programs: Mapping[Case, sym.Program]) -> None:
     """Compare traced programs with the engine on random sequences."""
     rng = np.random.default_rng(0)
-    traced = [case for case, program in programs.items() if program.opaque is not True]
+    traced = list({id(p): case for case, p in programs.items() if p.opaque is not True}.values())
     cases = traced[:: 1 + len(traced) * engine.kb.query_cost // 500]
-    many = 64 if engine.kb.query_cost == 1 else 8
+    many = _samples(engine, cases[0].length) if cases else 0
     blocks = [sample_codes(engine.allowed(c.length), many if i < 2 else 1, rng) for i, c in enumerate(cases)]
     answers = iter(engine.ask(cases, blocks))
     for case, block in zip(cases, blocks, strict=True):
@@ -46,7 +51,7 @@ def check_programs(engine: Engine, programs: Mapping[Case, sym.Program]) -> None
 def check_roots(engine: Engine, store: Store, goals: Sequence[Goal], roots: Sequence[int]) -> None:
     """Compare diagrams with the engine on their own members, and on near misses."""
     rng = np.random.default_rng(0)
-    picks = np.linspace(0, len(goals) - 1, 32 if engine.kb.query_cost == 1 else 6).astype(int)
+    picks = np.linspace(0, len(goals) - 1, _samples(engine, goals[0].case.length) // 2).astype(int)
     length, n_labels = goals[0].case.length, store.n_labels
     offsets = np.arange(len(picks) + 1) * length
     graph = store.graph(np.array(roots)[picks], offsets[:-1])

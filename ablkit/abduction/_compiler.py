@@ -95,7 +95,7 @@ def _expand(pool: sym.Pool, roots: list[sym.Value], order: Sequence[int], max_no
         for count, state in enumerate(current):
             layer += map(states.__getitem__, sym.cofactors(state, position, size, memo))
             pool.spend(2)
-            if count % 16 == 0:
+            if count % 4 == 0:
                 yield
         children.append(np.array(layer, np.int32).reshape(-1, size))
     return Layers(order, root_ids, children, np.array([*map(_log_weight, states.remainders())]))

@@ -13,7 +13,7 @@ class Limits:
         Diagram nodes that one compile may build.
     work
         Steps that the compiler may spend on one context or on its trial targets. A
-        million take about half a second.
+        million take about a third of a second.
     table
         Sequences that the engine may be asked about to tabulate one length.
     queries
@@ -25,7 +25,7 @@ class Limits:
     """
 
     nodes: int = 3_000_000
-    work: int = 8_000_000
+    work: int = 20_000_000
     table: int = 2_000_000
     queries: int = 1_000
     inferences: int = 10_000_000

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray as Array
@@ -17,6 +17,9 @@ from ._planner import SEARCH, Planner
 from ._search import Searcher
 from ._store import EMPTY, Store
 from ._table import spans
+
+if TYPE_CHECKING:
+    from ablkit.knowledge import KnowledgeBase
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,15 @@ class Observations:
         offsets = np.zeros(len(self) + 1, np.int64)
         self.lengths.cumsum(out=offsets[1:])
         return offsets
+
+    def rows(self, examples: Array) -> Array:
+        """Return the stacked positions of some examples."""
+        return spans(self.offsets[examples], self.lengths[examples])
+
+    @property
+    def kb(self) -> KnowledgeBase:
+        """The rules."""
+        return self._searcher.kb
 
     @property
     def targets(self) -> list[Any]:
@@ -130,7 +142,7 @@ class Observations:
         example, world = np.indices(self._roots.shape).reshape(2, -1)
         if not self.exact.all():
             priors = np.where(world[:, None] == np.arange(self.n_worlds), 0.0, -np.inf)
-            scores = scores[spans(self.offsets[example], self.lengths[example])]
+            scores = scores[self.rows(example)]
             spaces = self[example].weighted(priors).spaces(scores)
             totals = spaces.top_k(scores, 1)[1] if best else spaces.log_total(scores)
             return totals.reshape(self._roots.shape)
@@ -148,7 +160,7 @@ class Observations:
         wanted: int,
         rng: np.random.Generator | None,
     ) -> tuple[Graph, Array]:
-        kb, n_labels = self._searcher.kb, self._store.n_labels
+        kb, n_labels = self.kb, self._store.n_labels
         scores = np.zeros((self.offsets[-1], n_labels)) if log_proba is None else log_proba
         if allowed is not None:
             scores = np.where(allowed, scores, -np.inf)

@@ -6,10 +6,11 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
 from numpy.typing import NDArray as Array
 from sklearn.base import BaseEstimator
 
-from ablkit.knowledge import Rule
+from ablkit.knowledge import KnowledgeBase, Rule
 
 from ._selector import Batch, Selector
 from ._task import Task
@@ -39,6 +40,15 @@ class Phase:
     examples: Array | None = None
     share: float = 1.0
     reason: str = ""
+
+    @classmethod
+    def whole(cls, kb: KnowledgeBase) -> Phase:
+        """Return the phase with all labels, rules and examples."""
+        return Phase(tuple(kb.labels), tuple(kb.rules))
+
+    def mask(self, kb: KnowledgeBase) -> Array:
+        """Return which of the knowledge base's labels are this phase's."""
+        return np.isin(np.arange(len(kb.labels)), kb.encode(self.labels))
 
     def narrow(self, batch: Batch) -> Batch:
         """Return the batch as this phase sees it."""

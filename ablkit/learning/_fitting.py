@@ -70,7 +70,7 @@ def start_run(
     if len(examples) == 0:
         raise ValueError(f"Holding out {fraction:.0%} of {len(data)} example(s) leaves none to train on.")
     task = Task(kb, problem.observations, estimator.tau, concepts, partial(predict, learner, data))
-    phases = [Phase(tuple(kb.labels), tuple(kb.rules))] if curriculum is None else curriculum.plan(task)
+    phases = [Phase.whole(kb)] if curriculum is None else curriculum.plan(task)
     if not phases or phases[-1].examples is not None or set(phases[-1].labels) != set(kb.labels):
         raise ValueError(f"The last phase of {curriculum!r} must cover all labels and all examples.")
     if online:

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray as Array
 
 from ablkit.abduction import Observations
-from ablkit.abduction._table import spans
 from ablkit.knowledge import KnowledgeBase
 
 from ._data import Data, concatenate
@@ -36,7 +35,6 @@ class Problem:
             numbers: dict[Any, int] = {}
             self.groups = np.array([numbers.setdefault(group, len(numbers)) for group in data.groups])
             self.group_names = list(numbers)
-        self._starts = np.cumsum(data.lengths) - data.lengths
         self.kb = kb
         self.observations: Observations = kb.observe(self.targets, data.lengths, data.contexts)
 
@@ -46,15 +44,11 @@ class Problem:
         other.kb, other.observations = kb, kb.observe(self.targets, self.data.lengths, self.data.contexts)
         return other
 
-    def rows(self, index: Array) -> Array:
-        """Return the stacked positions of some examples."""
-        return spans(self._starts[index], self.data.lengths[index])
-
     def batch(self, index: Array, log_proba: Array, rng: np.random.Generator, features: Any = None) -> Batch:
         """Join the model's output for some examples to what they must explain."""
         allowed = None
         if self.known is not None:
-            codes = self.known[self.rows(index), None]
+            codes = self.known[self.observations.rows(index), None]
             allowed = (codes < 0) | (codes == np.arange(log_proba.shape[1]))
         return Batch(log_proba, self.observations[index], allowed, self.groups[index], rng, features)
 
@@ -67,7 +61,7 @@ class Problem:
         """Gather every instance of `examples` that has a known label, and the `separate` ones."""
         parts = [] if separate is None else [separate]
         for chunk in self.data.chunks(examples) if self.known is not None else ():
-            codes = self.known[self.rows(chunk)].reshape(self.data.sizes[chunk].sum(), -1)  # type: ignore[index]
+            codes = self.known[self.observations.rows(chunk)].reshape(self.data.sizes[chunk].sum(), -1)  # type: ignore[index]
             picks = np.flatnonzero((codes >= 0).any(axis=1))
             if len(picks) and sum(map(len, parts)) < 50_000:
                 instances = take(self.data.instances(chunk), picks)

@@ -122,7 +122,7 @@ class Run:
         if self.settings.target_noise:
             labels = labels * np.repeat(self._trust(batch), observed.lengths)[:, None]
         if self.problem.known is not None:
-            codes = self.problem.known[self.problem.rows(index)]
+            codes = self.problem.known[self.problem.observations.rows(index)]
             labels[codes >= 0] = codes[codes >= 0, None] == np.arange(labels.shape[1])
         return labels
 

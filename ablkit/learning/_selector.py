@@ -35,6 +35,8 @@ class Batch:
         The only source of randomness that keeps a run repeatable.
     features
         Call it for a (positions, features) array: the model's view of each instance.
+    refine
+        A curriculum's further restriction of `spaces`, or None.
     """
 
     log_proba: Array
@@ -43,15 +45,17 @@ class Batch:
     groups: Array
     rng: np.random.Generator
     features: Callable[[], Array]
+    refine: Callable[[SpaceBatch], SpaceBatch] | None = None
 
     @cached_property
     def spaces(self) -> SpaceBatch:
         """The candidates of each example. Unknown facts are marginalised out."""
         observed = self.observations
-        if observed.n_worlds > 1:
+        if observed.n_worlds > 1 and observed.log_priors is None:
             evidence = observed.evidence(self.log_proba, self.allowed)
             observed = observed.weighted(world_priors(evidence, self.groups))
-        return observed.spaces(self.log_proba, self.allowed, rng=self.rng)
+        spaces = observed.spaces(self.log_proba, self.allowed, rng=self.rng)
+        return spaces if self.refine is None else self.refine(spaces)
 
     @cached_property
     def prediction(self) -> Array:
@@ -62,9 +66,8 @@ class Batch:
     def consistent(self) -> Array:
         """Whether each example's `prediction` already entails its target."""
         chosen = self.prediction[:, None] == np.arange(self.log_proba.shape[1])
-        searched = not self.observations.exact.all()
         spaces = vars(self).get("spaces")
-        if spaces is None or (searched and self.allowed is not None):
+        if spaces is None or self.allowed is not None or self.refine is not None:
             spaces = self.observations.spaces(self.log_proba, chosen, rng=self.rng)
         return spaces.log_weight(self.prediction) > -np.inf
 

@@ -59,8 +59,10 @@ def _disjunction(it: Interpreter, branch: Branch, scope: Scope, left: Term, righ
 def _conditional(
     it: Interpreter, branch: Branch, scope: Scope, test: Term, then: Term, otherwise: Term = "fail", soft: bool = False
 ) -> tuple[Branches, sym.Value]:
-    proofs = _isolated(it, branch, scope.inside(max(scope.mode, Mode.FIRST), then), test)
-    if len({id(proof.env) for proof in proofs}) == 1 and not soft:
+    needed = variables(branch.value(Struct("", (then, *scope.later))))
+    binds = soft or not set(needed).isdisjoint(variables(branch.value(test)))
+    proofs = _isolated(it, branch, scope.inside(max(scope.mode, Mode.FIRST) if binds else Mode.SET, then), test)
+    if len(proofs) > 1 and not binds:
         proofs = [proofs[0]._replace(guard=sym.any_([proof.guard for proof in proofs]))]
     found, cut, unproved = [], False, True
     for proof in proofs:

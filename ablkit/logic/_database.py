@@ -52,6 +52,7 @@ class Database(ABC):
         self.predicates: dict[Functor, list[Clause]] = {}
         for clause in self.clauses:
             self.predicates.setdefault(functor(clause.head), []).append(clause)
+        self._tables: dict[Functor, bool] = {}
         self._indexes: dict[Functor, dict[Any, list[Clause]] | None] = {}
 
     def candidates(self, goal: Term) -> Sequence[Clause]:
@@ -64,6 +65,13 @@ class Database(ABC):
         if index is None or type(goal.args[0]) in (Var, sym.Expr):
             return clauses
         return index.get(_principal(goal.args[0]), ())
+
+    def is_table(self, predicate: Functor) -> bool:
+        """Tell whether a predicate is a list of ground facts."""
+        if predicate not in self._tables:
+            clauses = self.predicates.get(predicate, ())
+            self._tables[predicate] = bool(clauses) and all(not c.goals and c.head.ground for c in clauses)
+        return self._tables[predicate]
 
     def finish(self, value: sym.Value) -> sym.Value:
         """Return the result of `is/2` as the engine stores it."""

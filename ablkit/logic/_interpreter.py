@@ -9,15 +9,14 @@ alternative the condition under which it was reached.
 from __future__ import annotations
 
 import contextlib
-import itertools
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ablkit import symbolic as sym
 from ablkit.exceptions import UnsupportedError
 
 from ._builtins import BUILTINS, CONTROL
+from ._cases import by_cases
 from ._database import Clause, Database, Functor, conjunction
 from ._merging import Mode, Solution, merge
 from ._branch import Branch, Scope
@@ -28,16 +27,13 @@ from ._terms import (
     Var,
     arguments,
     functor,
-    replace_symbols,
     resolve,
-    subterms,
     unify,
     variables,
     walk,
 )
 
 _MAX_DEPTH = 1500
-_MAX_CASES = 1024
 
 
 class Outcome(NamedTuple):
@@ -161,7 +157,8 @@ class Interpreter:
 
     def _call(self, goal: Term, branch: Branch, mode: Mode) -> list[Branch]:
         canonical, free = self._canonical(goal, branch.env)
-        solutions, lost = self._tabled(canonical, mode)
+        # A call that binds nothing has no order of solutions to keep.
+        solutions, lost = self._tabled(canonical, Mode.SET if mode is Mode.FIRST and not free else mode)
         for condition, why in lost:
             if (condition := sym.and_(branch.guard, condition)) is not False:
                 self._lost.append((condition, why))
@@ -205,18 +202,26 @@ class Interpreter:
         defined = key in database.predicates or key in self.facts
         if not defined and not database.is_pure(key):
             raise UnsupportedError(f"a call of {key[0]}/{key[1]}")
-        if support and (not defined or support & (support - 1) == 0):
-            cases = self._cases(goal)
-            if cases is not None:
-                return self._by_cases(cases, mode)
+        if not support:
+            return self._by_clauses(goal, mode) if defined else self._delegated(goal)
+        if not defined or support & (support - 1) == 0 or database.is_table(key):
+            solutions = by_cases(goal, mode, self._instance)
+            if solutions is not None:
+                return solutions
             if not defined:
                 raise UnsupportedError(f"{key[0]}/{key[1]} on too many labels")
-        if not defined:
-            return self._delegated(goal)
         solutions = self._by_clauses(goal, mode)
-        if self._lost and support and (cases := self._cases(goal)) is not None:
-            self._lost = []
-            return self._by_cases(cases, mode)
+        if self._lost:
+            lost, self._lost = self._lost, []
+            if (listed := by_cases(goal, mode, self._instance)) is not None:
+                return listed
+            self._lost = lost
+        return solutions
+
+    def _instance(self, goal: Term, mode: Mode, guard: Callable[[], sym.Value]) -> list[Solution]:
+        self.pool.spend(8)
+        solutions, lost = self._tabled(goal, mode)
+        self._lost += [(sym.and_(guard(), condition), why) for condition, why in lost]
         return solutions
 
     def _delegated(self, goal: Term) -> list[Solution]:
@@ -230,34 +235,6 @@ class Interpreter:
             unify(goal, answer, env, [])
             solutions.append(Solution(True, self._canonical(pack, env)[0]))
         return solutions
-
-    def _cases(self, goal: Struct) -> list[tuple[sym.Value, Term]] | None:
-        """List the constant instances of a goal with their guards; None if there are many."""
-        if goal.support.bit_count() > 64:
-            return None
-        leaves = list(dict.fromkeys(t for t in subterms(goal, lambda s: s.support) if type(t) is sym.Expr))
-        if sym.on_one_variable(leaves):
-            rows = zip(*(leaf.data for leaf in leaves), strict=True)
-            goals = [replace_symbols(goal, dict(zip(leaves, row, strict=True))) for row in rows]
-            variable = sym.variable_of(leaves[0])
-            return [(self.pool.table(variable, map(g.__eq__, goals)), g) for g in dict.fromkeys(goals)]
-        listed = [sym.values_of(leaf) for leaf in leaves]
-        if None in listed or math.prod(len(values or ()) for values in listed) > _MAX_CASES:
-            return None
-        cases = []
-        for row in itertools.product(*map(sym.cases_of, leaves)):
-            if (guard := sym.all_(test for test, _ in row)) is not False:
-                cases.append((guard, replace_symbols(goal, {x: c for x, (_, c) in zip(leaves, row, strict=True)})))
-        return cases
-
-    def _by_cases(self, cases: list[tuple[sym.Value, Term]], mode: Mode) -> list[Solution]:
-        solutions = []
-        for guard, goal in cases:
-            self.pool.spend(4)
-            found, lost = self._tabled(goal, mode)
-            self._lost += [(sym.and_(guard, condition), why) for condition, why in lost]
-            solutions += [solution._replace(guard=sym.and_(guard, solution.guard)) for solution in found]
-        return merge(solutions, mode)
 
     def _by_clauses(self, goal: Term, mode: Mode) -> list[Solution]:
         key = functor(goal)

@@ -48,10 +48,10 @@ def merge(solutions: list[Solution], mode: Mode) -> list[Solution]:
     if len(solutions) < 2:
         return solutions
     if mode is Mode.SET or (mode is Mode.FIRST and len({s.term for s in solutions}) == 1):
-        alike: dict[Struct, list[Solution]] = {}
+        equal: dict[Struct, list[Solution]] = {}
         for solution in solutions:
-            alike.setdefault(solution.term, []).append(solution)
-        solutions = [_either(group) for group in alike.values()]
+            equal.setdefault(solution.term, []).append(solution)
+        solutions = [_either(group) for group in equal.values()]
     groups: list[_Group] = []
     by_shape: dict[int, list[_Group]] = {}
     for solution in solutions:
@@ -77,7 +77,7 @@ def _absorb(groups: list[_Group], new: Solution, mode: Mode) -> bool:
         if not _excludes(group, new.guard):
             if mode is not Mode.SET:
                 return False
-        elif old.term.shape == new.term.shape and _alike(old.term, new.term):
+        elif old.term.shape == new.term.shape and alike(old.term, new.term):
             guard, test = sym.join(new.guard, old.guard)
             group.solution = Solution(guard, _blend(test, new.term, old.term), old.used)
             group.guards.append(new.guard)
@@ -93,11 +93,12 @@ def _excludes(group: _Group, guard: sym.Value) -> bool:
     return len(group.guards) > 1 and all(sym.disjoint(other, guard) for other in group.guards)
 
 
-def _alike(a: Term, b: Term) -> bool:
+def alike(a: Term, b: Term) -> bool:
+    """Tell whether two terms differ only in atoms and numbers."""
     if a is b:
         return True
     if type(a) is Struct and type(b) is Struct:
-        return a.name == b.name and len(a.args) == len(b.args) and all(map(_alike, a.args, b.args))
+        return a.name == b.name and len(a.args) == len(b.args) and all(map(alike, a.args, b.args))
     if any(type(x) in (Struct, Var) or x is NIL for x in (a, b)):
         return False
     return (sym.kind_of(a) is sym.Kind.OTHER) == (sym.kind_of(b) is sym.Kind.OTHER) or all(
@@ -117,7 +118,7 @@ def choose(cases: list[tuple[sym.Value, Term]]) -> Term | None:
     """Return the term of the first case whose guard holds; None if their shapes differ."""
     result = cases[-1][1]
     for guard, term in reversed(cases[:-1]):
-        if not _alike(term, result):
+        if not alike(term, result):
             return None
         result = _blend(guard, term, result)
     return result

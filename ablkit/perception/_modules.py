@@ -108,10 +108,11 @@ class MLP(Stack):
 class LeNet5(Stack):
     """Convolutions of 6 and 16 channels, then layers of 120 and 84 units."""
 
-    def __init__(self, n_outputs: int, shape: Sequence[int]) -> None:
+    def __init__(self, n_outputs: int, shape: Sequence[int], shift: float = 0.04) -> None:
         standardise = Standardise(shape, image=True)
         channels, *sides = standardise.shape
-        padding, layers = 0 if min(sides) >= 24 else 2, []
+        padding = 0 if min(sides) >= 24 else 2
+        layers: list[nn.Module] = [Augment(shift, flip=False)]
         for width in (6, 16):
             layers += [nn.Conv2d(channels, width, 5, padding=padding), nn.MaxPool2d(2, ceil_mode=True), nn.ReLU()]
             channels, sides = width, [math.ceil((side + 2 * padding - 4) / 2) for side in sides]

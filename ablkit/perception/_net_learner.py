@@ -79,7 +79,7 @@ class NetLearner(Learner):
         with torch.no_grad():
             parts = [self._log_proba(self._infer(inputs[i : i + size])) for i in range(0, len(inputs), size)]
         self._inputs = inputs if keep_features else None
-        return torch.cat(parts).cpu().numpy().astype(np.float64)
+        return self._unsmoothed(torch.cat(parts))
 
     def forward(self, instances: Any, positions: Array) -> Array:
         """Run the net in training mode, and keep the graph."""
@@ -89,7 +89,20 @@ class NetLearner(Learner):
         self.model.notify("on_batch_begin", batch=(inputs, None), training=True)
         output = self._infer(inputs)
         self._pass = inputs, output, self._log_proba(output)
-        return self._pass[2].detach().cpu().numpy().astype(np.float64)
+        return self._unsmoothed(self._pass[2])
+
+    def _unsmoothed(self, log_proba: torch.Tensor) -> Array:
+        """Take back out of the net's output the floor that label smoothing taught it.
+
+        Otherwise an example that says nothing would be smoothed again at every visit, and
+        weak targets such as Booleans could never make the net sure.
+        """
+        values = log_proba.detach().cpu().numpy().astype(np.float64)
+        if not self.smoothing:
+            return values
+        proba = np.exp(values)
+        proba = np.maximum(proba - self.smoothing / self.n_labels, 0.1 * proba + 1e-300)
+        return np.log(proba / proba.sum(axis=1, keepdims=True))
 
     def features(self) -> Array:
         """Return the input of the last linear layer, by one more pass without gradients."""

@@ -108,6 +108,7 @@ def _tuned(module: Any, n_outputs: int, params: dict[str, Any], **own: Any) -> T
         "module__n_outputs": n_outputs,
         "criterion": torch.nn.CrossEntropyLoss,
         "optimizer": torch.optim.AdamW,
+        "optimizer__weight_decay": 0.05,
         "callbacks": [("schedule", OneCycle())],
         "batch_size": None,
         "max_epochs": None,
@@ -119,7 +120,7 @@ def _tuned(module: Any, n_outputs: int, params: dict[str, Any], **own: Any) -> T
 
 def lenet5(n_outputs: int, **params: Any) -> TunedNet:
     """Return LeNet-5, for small images. `params` are skorch's, such as `lr` or `device`."""
-    return _tuned(LeNet5, n_outputs, params, lr=4e-3)
+    return _tuned(LeNet5, n_outputs, params, lr=8e-3)
 
 
 def convnet(n_outputs: int, **params: Any) -> TunedNet:

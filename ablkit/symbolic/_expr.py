@@ -209,7 +209,7 @@ def cofactors(value: Value, variable: int, size: int, memo: dict[Expr, Any]) -> 
     result = memo.get(value)
     if result is None:
         columns = [cofactors(arg, variable, size, memo) for arg in value.args]
-        value.pool.spend(size * (4 + len(columns)) // 4)
+        value.pool.spend(size * (4 + len(columns)) // 2)
         op = value.op
         result = memo[value] = [op(value, args) for args in zip(*columns, strict=True)]
     return result
@@ -217,7 +217,7 @@ def cofactors(value: Value, variable: int, size: int, memo: dict[Expr, Any]) -> 
 
 def substitute(value: Value, assignment: Sequence[int], memo: dict[Expr, Any]) -> Value:
     """Fix the first `len(assignment)` variables at once."""
-    if type(value) is not Expr or variable_of(value) >= len(assignment):
+    if type(value) is not Expr or not value.support & ((1 << len(assignment)) - 1):
         return value
     if value.op is table_op:
         return value.data[assignment[variable_of(value)]]

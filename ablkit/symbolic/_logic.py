@@ -73,7 +73,7 @@ def all_(conditions: Iterable[Value]) -> Value:
     if not all(facts.add(literal) for part in parts for literal in conjuncts(part)):
         return False
     literals = facts.literals()
-    parts[0].pool.spend(1 + len(literals) // 2)
+    parts[0].pool.spend(6 + 2 * len(literals))
     if any(literal is False for literal in literals):
         return False
     if len(literals) == 1:
@@ -163,10 +163,11 @@ class _Facts:
         if literal.op is not not_op:
             return literal
         parts = conjuncts(literal.args[0])
-        truths = [self._truth(part) for part in parts] if literal.args[0].op is and_op else None
-        if truths is None:
+        if len(parts) == 1:
             truth = self._range_truth(parts[0]) if parts[0].op is within_op else None
             return literal if truth is None else not truth
+        parts[0].pool.spend(len(parts))
+        truths = [self._truth(part) for part in parts]
         if False in truths:
             return True
         if True not in truths:

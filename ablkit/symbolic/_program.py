@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import itertools
 import sys
 import threading
@@ -86,11 +87,17 @@ def _outcomes(value: Value) -> list[tuple[Value, Any]]:
 
 @contextlib.contextmanager
 def deep_recursion() -> Iterator[None]:
-    """Allow recursion as deep as a long sequence needs, one thread at a time."""
+    """Allow recursion as deep as a long sequence needs, one thread at a time.
+
+    The cycle collector is paused too: it would scan millions of live nodes again and again.
+    """
     with _lock:
-        limit = sys.getrecursionlimit()
+        limit, collecting = sys.getrecursionlimit(), gc.isenabled()
+        gc.disable()
         sys.setrecursionlimit(max(limit, MAX_DEPTH))
         try:
             yield
         finally:
             sys.setrecursionlimit(limit)
+            if collecting:
+                gc.enable()

@@ -18,6 +18,8 @@ from ._state import TRACED, Joined, Map, Ref, Seq, Value, choose, leaves, presen
 
 def get_item(ops: Operations, container: Value, key: Value) -> Value:
     """Return `container[key]`."""
+    if type(container) in (list, tuple) and type(key) is int and 0 <= key < len(container):
+        return container[key]
     if type(container) not in (Ref, Joined, tuple):
         return ops.lifted(operator.getitem, container, key)
     if type(container) is Ref and type(content := ops.read(container)) is Map:

@@ -132,7 +132,8 @@ def _defined(value: Value) -> Value:
 @_on("LOAD_GLOBAL")
 def _load_global(s: _Step) -> None:
     value = s.frame.function.globals.get(s.value, getattr(builtins, s.value, NULL))
-    s.stack += [_defined(value), NULL][: 1 + s.arg % 2]
+    pushed = [_defined(value), NULL][: 1 + s.arg % 2]
+    s.stack += pushed if _VERSION >= (3, 13) else pushed[::-1]
 
 
 @_on("MAKE_CELL")

@@ -25,7 +25,7 @@ from ablkit.exceptions import UnsupportedError
 
 from ._containers import METHODS, get_item, make_dict
 from ._operations import Operations
-from ._state import SPENT, Endless, Joined, Map, Method, Ref, Seq, Value, choose, present
+from ._state import SPENT, Endless, Joined, Map, Method, Ref, Seq, Value, choose, is_plain, present
 
 _PURE_BUILTINS = {bin, chr, complex, float, format, hex, issubclass, oct, ord, pow, repr, round, str, type}
 _PURE_MODULES = {"math", "statistics", "fractions"}
@@ -35,8 +35,11 @@ _READERS = {"get", "index", "count", "keys", "values", "items", "tolist", "item"
 
 def operate(ops: Operations, function: Callable[[Any, Any], Any], a: Value, b: Value) -> Value:
     """Apply a binary function of `operator`."""
-    if type(a) is int and type(b) is int:
-        return ops.checked(sym.lift(function, a, b)) if b <= 0 or function is operator.getitem else function(a, b)
+    if is_plain(a) and is_plain(b):
+        try:
+            return function(a, b)
+        except (ArithmeticError, LookupError, TypeError, ValueError):
+            raise UnsupportedError("an exception is raised") from None
     if function is operator.getitem:
         return get_item(ops, a, b)
     if function in (operator.eq, operator.ne):

@@ -16,7 +16,7 @@ from ._bytecode import listing
 from ._instructions import Frame, execute
 from ._library import call_native
 from ._operations import Operations
-from ._state import Function, Generator, Map, Ref, SplitError, State, Value, leaves, merge_all
+from ._state import Function, Generator, Map, Ref, SplitError, State, Value, is_plain, leaves, merge_all
 
 _MAX_CALL_DEPTH = 1200
 
@@ -151,9 +151,7 @@ class Machine:
 
 
 def _is_frozen(value: Value) -> bool:
-    if type(value) is tuple:
-        return all(type(part) is not sym.Expr and _is_frozen(part) for part in value)
-    return value is None or type(value) in (sym.Expr, bool, int, float, str)
+    return type(value) is sym.Expr or is_plain(value)
 
 
 def _resolve(

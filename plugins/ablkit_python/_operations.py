@@ -247,6 +247,8 @@ class Operations:
 
     def unpack(self, value: Value, count: int) -> list[Value]:
         """Return exactly `count` values."""
+        if type(value) in (list, tuple) and len(value) == count:
+            return list(value)
         if type(value) is sym.Expr:
             self.unless(self.lifted(lambda x: len(x) != count, value))
             return [self.lifted(lambda x, i=i: tuple(x)[i], value) for i in range(count)]

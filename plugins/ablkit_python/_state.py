@@ -161,6 +161,14 @@ def present(values: Iterable[Value]) -> tuple[sym.Item, ...]:
     return tuple([(True, value) for value in values])
 
 
+def is_plain(value: Value) -> bool:
+    """Tell whether a value is an immutable constant, which real Python can work on."""
+    return type(value) in _PLAIN or (type(value) is tuple and all(map(is_plain, value)))
+
+
+_PLAIN = frozenset({bool, int, float, str, type(None)})
+
+
 def leaves(value: Value) -> list[Value]:
     """List what a value holds, looking inside tuples."""
     return [leaf for part in value for leaf in leaves(part)] if type(value) is tuple else [value]

@@ -28,6 +28,4 @@ class A3BL(Selector):
         if self.top_k is None:
             return spaces.marginals(scores)
         labels, totals = spaces.top_k(scores, self.top_k)
-        weights = np.exp(totals - np.maximum(spaces.log_total(scores), -1e300))
-        cells = np.arange(len(scores)) * spaces.n_labels + np.maximum(labels, 0)
-        return np.bincount(cells.ravel(), weights[:, spaces.owner].ravel(), scores.size).reshape(scores.shape)
+        return spaces.mix(labels, np.exp(totals - np.maximum(spaces.log_total(scores), -1e300)))

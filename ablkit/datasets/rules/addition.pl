@@ -1,4 +1,6 @@
 % The labels are the digits of two numbers of equal length; the target is their sum.
+:- use_module(library(lists)).
+
 addition(Labels, Sum) :-
     length(Labels, Length),
     Half is Length // 2,

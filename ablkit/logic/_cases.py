@@ -1,0 +1,52 @@
+"""Solves a goal whose symbolic leaves take few values, one constant instance at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from ablkit import symbolic as sym
+
+from ._merging import Mode, Solution, alike, merge
+from ._terms import NIL, Struct, Term, Var, replace_symbols, subterms
+
+_MAX_CASES = 1024
+
+Solve = Callable[[Term, Mode, Callable[[], sym.Value]], list[Solution]]
+
+
+def by_cases(goal: Struct, mode: Mode, solve: Solve) -> list[Solution] | None:
+    """Return the goal's solutions, or None if it has too many instances.
+
+    `solve` takes an instance, the mode, and a way to get the instance's guard.
+    """
+    leaves = list(dict.fromkeys(t for t in subterms(goal, lambda s: s.support) if type(t) is sym.Expr))
+    rows = sym.combinations(leaves, _MAX_CASES)
+    if rows is None:
+        return None
+
+    def guard(row: tuple) -> sym.Value:
+        return sym.all_([sym.equal(x, value, sym.same) for x, value in zip(leaves, row, strict=True)])
+
+    goals = [replace_symbols(goal, dict(zip(leaves, row, strict=True))) for row in rows]
+    found = [solve(instance, mode, partial(guard, row)) for instance, row in zip(goals, rows, strict=True)]
+    solutions = [solution for group in found for solution in group]
+    if solutions and all(s.guard is True and not s.term.support and alike(s.term, solutions[0].term) for s in solutions):
+        # The k-th solution of every instance becomes one solution, with look-ups as leaves.
+        ranks = [[group[k].term if k < len(group) else None for group in found] for k in range(max(map(len, found)))]
+        return [_tabulated(leaves, rows, terms) for terms in ranks]
+    cases = dict(zip(goals, zip(rows, found, strict=True), strict=True)).values()
+    guarded = [s._replace(guard=sym.and_(guard(row), s.guard)) for row, group in cases for s in group]
+    return merge([solution for solution in guarded if solution.guard is not False], mode)
+
+
+def _tabulated(leaves: list[sym.Expr], rows: list[tuple], terms: list[Term | None]) -> Solution:
+    def combine(column: list[Term]) -> Term:
+        first = column[0]
+        if type(first) is Struct:
+            return Struct(first.name, tuple([combine([t.args[i] for t in column]) for i in range(len(first.args))]))
+        return first if type(first) is Var or first is NIL else sym.tabulated(leaves, rows, column)
+
+    filler = next(term for term in terms if term is not None)
+    guard = sym.tabulated(leaves, rows, [term is not None for term in terms])
+    return Solution(guard, combine([filler if term is None else term for term in terms]))

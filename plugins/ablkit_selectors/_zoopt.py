@@ -1,0 +1,109 @@
+"""Derivative-free searches for the mask, through the zoopt package."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import random
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray as Array
+
+from ablkit import Batch, Task
+
+from ._querying import Queries, QuerySelector
+
+
+class _OutOfQueriesError(Exception):
+    pass
+
+
+class _Zoopt(QuerySelector):
+    """Minimises the cost of an example's revision over its masks."""
+
+    _settings: ClassVar[dict[str, Any]] = {}
+
+    def __init__(self, n_queries: int = 5) -> None:
+        self.n_queries = n_queries
+
+    def start(self, task: Task, rng: np.random.Generator) -> None:
+        """Check that zoopt is installed."""
+        super().start(task, rng)
+        try:
+            import zoopt  # noqa: F401
+        except ImportError as error:
+            raise ValueError(f"{type(self).__name__} needs zoopt: install ablkit-sklearn[zoopt].") from error
+
+    def search(self, batch: Batch, examples: Array, queries: Queries) -> None:
+        """Run the optimiser on each example in turn."""
+        with _seeded(int(batch.rng.integers(2**31))), contextlib.redirect_stdout(io.StringIO()):
+            for example in examples.tolist():
+                with contextlib.suppress(_OutOfQueriesError):
+                    self._optimise(example, int(batch.observations.lengths[example]), queries)
+
+    def _optimise(self, example: int, length: int, queries: Queries) -> None:
+        import zoopt
+
+        known: dict[tuple[int, ...], float] = {(0,) * length: 1e6}
+        calls = iter(range(20 * self.n_queries))
+
+        def cost(solution: Any) -> float:
+            mask = tuple(int(bit) for bit in solution.get_x())
+            if next(calls, None) is None or queries.spent[example] == self.n_queries or len(known) == 2**length:
+                raise _OutOfQueriesError
+            if mask not in known:
+                known[mask] = min(1e6, -float(queries.ask([example], [np.array(mask, bool)])[0]))
+            return known[mask]
+
+        dimension = zoopt.Dimension(length, [[0, 1]] * length, [False] * length)
+        subset = self._settings.get("algorithm") == "poss"
+        limit = (lambda solution: (length + 1) // 2 - sum(solution.get_x())) if subset else None
+        parameter = zoopt.Parameter(budget=20 * self.n_queries, intermediate_result=False, **self._settings)
+        size = min(max(2, self.n_queries // 2), 20, 2**length - 1)
+        parameter.set_train_size(size)
+        parameter.set_positive_size(1)
+        parameter.set_negative_size(max(size - 1, 1))
+        zoopt.Opt.min(zoopt.Objective(cost, dimension, constraint=limit), parameter)
+
+
+@contextlib.contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Seed the global generators that zoopt draws from, and put them back."""
+    states = np.random.get_state(), random.getstate()
+    np.random.seed(seed)
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        np.random.set_state(states[0])
+        random.setstate(states[1])
+
+
+class RACOS(_Zoopt):
+    """Classification-based optimisation, with at most `n_queries` queries."""
+
+    _settings: ClassVar[dict[str, Any]] = {"sequential": False}
+
+
+class SRACOS(_Zoopt):
+    """Sequential RACOS, with at most `n_queries` queries."""
+
+
+class SSRACOS(_Zoopt):
+    """Sequential RACOS with value suppression, with at most `n_queries` queries."""
+
+    _settings: ClassVar[dict[str, Any]] = {"noise_handling": True, "suppression": True, "non_update_allowed": 2, "resample_times": 1}
+
+
+class POSS(_Zoopt):
+    """Pareto optimisation for subset selection, with at most `n_queries` queries."""
+
+    _settings: ClassVar[dict[str, Any]] = {"algorithm": "poss"}
+
+
+class PONSS(_Zoopt):
+    """Noise-aware POSS, with at most `n_queries` queries."""
+
+    _settings: ClassVar[dict[str, Any]] = {"algorithm": "poss", "noise_handling": True, "ponss": True, "ponss_theta": 0.5, "ponss_b": 2}

@@ -1,0 +1,40 @@
+"""Brute force through the real engine, to compare spaces with."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+import pytest
+
+
+def enumerate_spaces(kb, length, context=None):
+    """Return {target: {sequence: weight}}."""
+    sequences = [list(z) for z in itertools.product(kb.labels, repeat=length)]
+    spaces = defaultdict(dict)
+    for z, answers in zip(sequences, kb.solve(sequences, [context] * len(sequences)), strict=True):
+        for target in answers:
+            spaces[target][tuple(z)] = answers[target] if isinstance(answers, Mapping) else 1.0
+    return spaces
+
+
+def assert_matches_engine(kb, length, context=None, most=40):
+    """Check counts, and totals under random scores, which differ if any member does."""
+    expected = list(enumerate_spaces(kb, length, context).items())
+    expected = [*expected[:: 1 + len(expected) // most], ("no such target", {})]
+    kb.observe([target for target, _ in expected], length, [context] * len(expected))
+    scores = np.random.default_rng(0).normal(size=(length, len(kb.labels)))
+    for target, members in expected:
+        space = kb.space(target, length, context)
+        assert space.count() == len(members), target
+        if members:
+            codes = np.array([kb.encode(z) for z in members])
+            total = np.exp(scores[np.arange(length), codes].sum(axis=1)) @ list(members.values())
+            assert space.log_likelihood(scores) == pytest.approx(math.log(total), abs=1e-9), target
+
+
+def assert_fully_compiled(kb):
+    assert {(p.route, p.reason) for p in kb.plans.values()} == {
+        ("compile", "the compiler follows the rules")
+    }, kb.describe()

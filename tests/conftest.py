@@ -1,0 +1,43 @@
+import itertools
+
+import pytest
+import torch
+
+from ablkit import load_kb
+from ablkit.datasets import DIGITS, load_digit_sums, rule_file
+
+torch.set_num_threads(1)
+
+
+@pytest.fixture
+def rules(tmp_path):
+    """Load rule text from a fresh file."""
+    numbers = itertools.count()
+
+    def load(text, labels, name=None, **options):
+        path = tmp_path / (name or f"rules{next(numbers)}.pl")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return load_kb(path, labels, **options)
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def sums():
+    return load_digit_sums(n_examples=600, random_state=0)
+
+
+@pytest.fixture(scope="session")
+def named_sums():
+    return load_digit_sums(n_examples=600, labels=DIGITS, random_state=0)
+
+
+@pytest.fixture
+def sum_kb():
+    return load_kb(sum, labels=range(10))
+
+
+@pytest.fixture
+def addition_kb():
+    return load_kb(rule_file("addition"), DIGITS, query="addition")

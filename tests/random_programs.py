@@ -1,0 +1,161 @@
+"""Seeded generators of small random programs over four labels from 0 to 3."""
+
+import random
+
+LENGTH = 4
+
+
+class PythonProgram:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.names = ["a", "b"]
+
+    def pick(self, *options):
+        return self.random.choice(options)
+
+    def number(self, depth=2):
+        if depth <= 0:
+            return self.pick(*self.names, f"z[{self.random.randrange(-2, LENGTH)}]", str(self.random.randrange(-2, 6)))
+        x, y, test = self.number(depth - 1), self.number(depth - 1), self.test(depth - 1)
+        k = self.pick(2, 3, 5, -3)
+        return self.pick(
+            f"({x} + {y})", f"({x} - {y})", f"({x} * {y})", f"({k} * {x})", f"({x} // {k})", f"({x} % {k})",
+            f"({x} % (abs({y}) + 1))", f"({x} // (abs({y}) + 1))", f"abs({x})", f"min({x}, {y})",
+            f"max({x}, {y}, 1)", f"({x} if {test} else {y})", f"int({test})", f"TABLE[{x} % 4]",
+            f"z[{x} % 4]", f"sum(v for v in z if v > {x})", f"z.count({x})", "len(items)", "sum(items)",
+            "len(set(z))", "sorted(z)[1]", f"({x} ^ {y})", f"({x} & 3)", "(items[-1] if items else 0)",
+            f"NAMES.get({x}, 7)", "max(items, default=2)", f"counts[{x} % 2]", f"helper({x}, {y})",
+            "max(range(4), key=lambda i: z[i])", f"next((i for i, v in enumerate(z) if v == {x}), -1)",
+            f"round({x} / 2)", f"int(Fraction({x}, 2) + Fraction({y}, 3) > 1)", "max(Counter(z).values())",
+        )  # fmt: skip
+
+    def test(self, depth=1):
+        x, y = self.number(depth - 1), self.number(depth - 1)
+        simple = f"({x} {self.pick('<', '<=', '==', '!=', '>', '>=')} {y})"
+        if depth <= 0:
+            return simple
+        other = self.test(depth - 1)
+        return self.pick(
+            simple, f"({simple} and {other})", f"({simple} or {other})", f"(not {other})", f"({x} in z)",
+            f"({x} in (1, 3))", f"(0 < {x} <= {y})", f"all(v >= {x} for v in z)", f"any(v == {y} for v in items)",
+            "(z[:2] == z[2:])", "(items == z[:2])", "(sorted(z) == [0, 1, 2, 3])", "(z[:2] < z[2:])",
+        )  # fmt: skip
+
+    def block(self, depth, in_loop=False):
+        return [line for _ in range(self.random.randint(1, 2)) for line in self.statement(depth, in_loop)]
+
+    def statement(self, depth, in_loop):
+        kind = self.random.randrange(9 if depth else 5)
+        if kind < 5:
+            return [
+                [f"{self.pick('a', 'b')} = {self.number()}"],
+                [f"{self.pick('a', 'b')} += {self.number(1)}"],
+                [self.pick(f"items.append({self.number(1)})", f"counts[{self.number(1)} % 2] += 1", "a, b = b, a")],
+                [f"if {self.test()}:", "    " + self.pick(f"return {self.number(1)}", "return None", *["break", "continue"] * in_loop)],
+                ["if items:", "    b = items.pop()"],
+            ][kind]
+        if kind < 7:
+            head, then, otherwise = self.test(), self.block(depth - 1, in_loop), self.block(depth - 1, in_loop)
+            return [f"if {head}:", *indent(then), "else:", *indent(otherwise)]
+        self.names.append(name := f"x{depth}")
+        body = self.block(depth - 1, True)
+        self.names.pop()
+        if kind == 7:
+            return [f"for {name} in {self.pick('z', 'z[1:3]', 'range(z[0])', '[v for v in z if v % 2]')}:", *indent(body)]
+        return [f"{name} = z[1]", f"while {name} > 0:", f"    {name} -= 2", *indent(body)]
+
+    def source(self):
+        body = [line for _ in range(2) for line in self.block(2)]
+        result = self.pick(self.number(), self.test(), f"(a % 3, {self.number(1)})", "items[:2]")
+        start = ["a, b, items, counts = z[0], 1, [], [0, 0]"]
+        return "\n".join([
+            "from collections import Counter", "from fractions import Fraction",
+            "TABLE, NAMES = [3, 1, 4, 1], {0: 2, 2: 5}",
+            "def helper(p, q):", "    if p > q:", "        return p - q", "    return q",
+            "def f(z):", *indent([*start, *body, f"return {result}"]),
+        ])  # fmt: skip
+
+
+def indent(lines):
+    return ["    " + line for line in lines]
+
+
+class PrologProgram:
+    def __init__(self, seed, problog=False):
+        self.random, self.problog = random.Random(seed), problog
+        self.count = 0
+
+    def pick(self, *options):
+        return self.random.choice(options)
+
+    def number(self, names, depth=1):
+        if depth <= 0:
+            return self.pick(*names, *names, str(self.random.randrange(5)))
+        x, y, k = self.number(names, depth - 1), self.number(names, depth - 1), self.pick(2, 3)
+        return self.pick(
+            f"({x} + {y})", f"({x} - {y})", f"({x} * {y})", f"(({x} - {y}) // {k})", f"(({x} - {y}) mod {k})",
+            f"(({x} - 2) rem {k})", f"abs({x} - {y})", f"min({x}, {y})", f"max({x}, {y})", f"sign({x} - {y})", x,
+        )  # fmt: skip
+
+    def test(self, names, depth=1):
+        x, y = self.pick(*names), self.pick(*names, "1")
+        simple = f"{self.number(names)} {self.pick('<', '=<', '=:=', '=' + chr(92) + '=', '>')} {self.number(names, 0)}"
+        if depth <= 0:
+            return simple
+        other = self.test(names, 0)
+        shared = [simple, f"\\+ ({other})", f"({simple} ; {other})", f"{x} = {y}", f"{x} \\= {y}", f"small({x})"]
+        if self.problog:
+            return self.pick(*shared, f"coin({x})", f"\\+ coin({y})", "lucky")
+        return self.pick(*shared, f"{x} == {y}", f"memberchk({x}, [1, {y}])", f"forall(member(E, [{x}, {y}]), E < 3)")
+
+    def goal(self, names, level):
+        """Return a goal that binds a new variable, and add it to `names`."""
+        self.count += 1
+        new, x, y, test = f"V{self.count}", self.pick(*names), self.pick(*names), self.test(names)
+        three = f"[{x}, {y}, {self.pick(*names)}]"
+        options = [
+            f"{new} is {self.number(names, 2)}", f"{test}, {new} = {x}", f"member({new}, [{x}, {y}])",
+            f"table({x}, {new})", f"({test}, {new} = {x} ; {new} = {y})", f"walk({three}, 0, {new})",
+            f"sum_list({three}, {new})", f"max_list({three}, {new})",
+            *[f"p{callee}({x}, {y}, {new})" for callee in range(level)] * 3,
+        ]  # fmt: skip
+        if self.problog:
+            options += [f"die({x}, {new})"] * 2
+        else:
+            options += [
+                f"({test} -> {new} = {x} ; {new} is {self.number(names)})", f"once(member({new}, {three}))",
+                f"(member({new}, {three}), {new} > 1 -> true ; {new} = 0)", f"({test}, !, {new} = 1 ; {new} = 2)",
+                f"findall(F{new}, (member(F{new}, {three}), F{new} > 1), L{new}), length(L{new}, {new})",
+                f"findall(F{new}, table({x}, F{new}), L{new}), last([0|L{new}], {new})",
+                f"aggregate_all(count, member({x}, {three}), {new})", f"msort({three}, [_, {new}, _])",
+                f"sort({three}, [{new}|_])", f"nth0({new}, {three}, {x})", f"phrase(ones({new}), {three}, _)",
+                f"exclude(small, {three}, L{new}), sum_list(L{new}, {new})", f"between(1, {x}, {new})",
+                f"(member({new}, {three}), {new} > 2 *-> true ; {new} = 9)", f"select({x}, {three}, [{new}|_])",
+            ]  # fmt: skip
+        names.append(new)
+        return self.pick(*options)
+
+    def body(self, names, level):
+        goals = [self.goal(names, level) for _ in range(self.random.randint(1, 3))]
+        if not self.problog and self.random.random() < 0.4:
+            goals.insert(self.random.randint(1, len(goals)), "!")
+        return ", ".join([*goals, f"Out is {self.number(names[-2:])}"])
+
+    def source(self):
+        lines = [
+            ":- use_module(library(lists)).", "small(0). small(1).", "table(0, 2). table(1, 0). table(1, 3). table(3, 3).",
+            "walk([], Acc, Acc).",
+            f"walk([H|T], Acc, Out) :- H > 1, Next is {self.number(['H', 'Acc'])}, walk(T, Next, Out).",
+            f"walk([H|T], Acc, Out) :- H =< {self.pick(1, 2)}, walk(T, Acc, Rest), Out is Rest + H.",
+        ]  # fmt: skip
+        if self.problog:
+            lines += ["0.3::coin(X).", "0.6::lucky.", "0.5::die(X, X); 0.2::die(X, 0); 0.1::die(X, Y) :- Y is X + 1."]
+        else:
+            lines += ["ones(N) --> [1], ones(M), { N is M + 1 }.", "ones(0) --> []."]
+        for level in range(2):
+            for _ in range(self.random.randint(1, 3)):
+                lines.append(f"p{level}(A, B, Out) :- {self.body(['A', 'B'], level)}.")
+        for _ in range(self.random.randint(1, 2)):
+            names = ["A", "B", "C", "D"][: 2 if self.problog else 4]
+            lines.append(f"logic_forward([{', '.join(names)}], Out) :- {self.body(names, 2)}.")
+        return "\n".join(lines)

@@ -1,0 +1,43 @@
+"""Compiled spaces equal the real engine's brute force, with the safety net taken away."""
+
+import os
+
+import pytest
+from brute import assert_fully_compiled, assert_matches_engine
+from random_programs import LENGTH, PrologProgram, PythonProgram
+
+from ablkit import load_kb
+from ablkit.abduction import _planner
+
+SCALE = int(os.environ.get("ABLKIT_FUZZ", "1"))
+
+
+@pytest.fixture(autouse=True)
+def no_safety_net(monkeypatch):
+    monkeypatch.setattr(_planner, "check_programs", lambda *_: None)
+    monkeypatch.setattr(_planner, "check_roots", lambda *_: None)
+
+
+@pytest.mark.parametrize("seed", range(150 * SCALE))
+def test_python(seed):
+    source, namespace = PythonProgram(seed).source(), {}
+    print(source)
+    exec(source, namespace)
+    kb = load_kb(namespace["f"], range(4), route="compile")
+    assert_matches_engine(kb, LENGTH, most=12)
+
+
+@pytest.mark.parametrize("seed", range(150 * SCALE))
+def test_prolog(rules, seed):
+    print(source := PrologProgram(seed).source())
+    kb = rules(source, range(4), route="compile")
+    assert_matches_engine(kb, LENGTH, most=12)
+    assert_fully_compiled(kb)
+
+
+@pytest.mark.parametrize("seed", range(20 * SCALE))
+def test_problog(rules, seed):
+    print(source := PrologProgram(seed, problog=True).source())
+    kb = rules(source, range(3), route="compile", backend="problog")
+    assert_matches_engine(kb, 2)
+    assert_fully_compiled(kb)

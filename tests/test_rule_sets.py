@@ -1,0 +1,32 @@
+import pytest
+from brute import assert_fully_compiled, assert_matches_engine
+from rule_sets import RULE_SETS
+
+from ablkit import load_kb
+
+
+@pytest.fixture(params=["python", "prolog"])
+def load(request, rules):
+    def load(rule_set, **options):
+        if request.param == "python":
+            return load_kb(rule_set.function, rule_set.labels, **options)
+        return rules(rule_set.prolog, rule_set.labels, **options)
+
+    return load
+
+
+@pytest.mark.parametrize("name", RULE_SETS)
+def test_small_spaces_equal_brute_force(load, name):
+    kb = load(RULE_SETS[name], route="compile")
+    assert_matches_engine(kb, RULE_SETS[name].small)
+    assert_fully_compiled(kb)
+
+
+@pytest.mark.parametrize("name", RULE_SETS)
+def test_a_trillion_sequences_compile_exactly(load, name):
+    rule_set = RULE_SETS[name]
+    assert len(rule_set.labels) ** rule_set.length >= 10**12
+    kb = load(rule_set)
+    space = kb.space(rule_set.target, rule_set.length)
+    assert_fully_compiled(kb)
+    assert space.count() == rule_set.count
