@@ -72,6 +72,12 @@ class SpaceBatch:
             raise ValueError(f"k must be at least 1, not {k}.")
         return self._graph.top_k(self._checked(scores), k, int(np.diff(self.offsets).max()))
 
+    def contains(self, labels: Array) -> Array:
+        """Tell for each example whether its label indices are a candidate."""
+        if labels.shape != (self.offsets[-1],):
+            raise ValueError(f"Expected {self.offsets[-1]} label indices, but got shape {labels.shape}.")
+        return self._graph.contains(labels, self.n_labels)
+
     def log_weight(self, labels: Array) -> Array:
         """Return the log weight of one sequence per example; `-inf` outside the space."""
         return self.log_total(np.where(self.one_hot(labels), 0.0, -np.inf))
@@ -115,7 +121,7 @@ class SpaceBatch:
 
 def check_scores(scores: ArrayLike, n_positions: int, n_labels: int) -> Array:
     """Return `scores` as the kernels need them, or say what is wrong with them."""
-    array = np.require(scores, np.float64, "CW")
+    array = np.array(scores, np.float64, order="C")
     if array.shape != (n_positions, n_labels):
         raise ValueError(
             f"Expected scores of shape {(n_positions, n_labels)}, a row for each position and "

@@ -94,6 +94,13 @@ class Graph:
         )
         return value, out.reshape(scores.shape)
 
+    def contains(self, labels: Array, n_labels: int) -> Array:
+        """Tell for each example whether its labels form a path."""
+        reached = np.zeros(self.n_nodes, bool)
+        reached[self.ends[0]] = True
+        _kernels.follow(self.source, self.target, self.cell, labels, n_labels, reached)
+        return reached[self.ends[1]]
+
     def top_k(self, scores: Array, k: int, longest: int) -> tuple[Array, Array]:
         """Return (k, positions) labels and (k, examples) scores, padded with -1 and -inf."""
         value = self.sweep(scores, True)[0]

@@ -36,6 +36,7 @@ class Observations:
     _goals: Array
     _roots: Array
     lengths: Array
+    _sizes: dict[int, float]
     log_priors: Array | None = None
 
     @classmethod
@@ -55,7 +56,7 @@ class Observations:
         others = [Goal(case._replace(world=w), target) for w in worlds for case, target in goals]
         store, roots = planner.roots(goals + others)
         roots = roots.reshape(-1, len(goals)).T[index]
-        return cls(Searcher(planner.engine), store, np.fromiter(goals, object, len(goals))[index], roots, lengths)
+        return cls(Searcher(planner.engine), store, np.fromiter(goals, object, len(goals))[index], roots, lengths, {})
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -63,7 +64,7 @@ class Observations:
     def __getitem__(self, index: Array | slice) -> Observations:
         priors = None if self.log_priors is None else self.log_priors[index]
         goals, roots, lengths = self._goals[index], self._roots[index], self.lengths[index]
-        return Observations(self._searcher, self._store, goals, roots, lengths, priors)
+        return Observations(self._searcher, self._store, goals, roots, lengths, self._sizes, priors)
 
     @cached_property
     def offsets(self) -> Array:
@@ -105,6 +106,21 @@ class Observations:
     def impossible(self) -> Array:
         """Whether each example's target is known to follow from no labels at all."""
         return (self._roots == EMPTY).all(axis=1)
+
+    @cached_property
+    def log_sizes(self) -> Array:
+        """The log of each space's total weight, by example and world; 0 if empty or searched."""
+        roots, inverse = np.unique(self._roots, return_inverse=True)
+        new = np.array([root for root in roots.tolist() if root >= 0 and root not in self._sizes], np.int64)
+        if len(new):
+            graph = self._store.graph(new, np.zeros(len(new), np.int64))
+            totals = graph.sweep(np.zeros((self.lengths.max(), self._store.n_labels)), False)[0]
+            self._sizes.update(zip(new.tolist(), totals[graph.ends[0]].tolist(), strict=True))
+        return np.array([self._sizes.get(root, 0.0) for root in roots.tolist()])[inverse].reshape(self._roots.shape)
+
+    def forget(self) -> None:
+        """Drop the answers that searches have remembered."""
+        self._searcher.forget()
 
     def weighted(self, log_priors: Array) -> Observations:
         """Return these observations with other log priors on the worlds."""

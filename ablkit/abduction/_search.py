@@ -2,12 +2,14 @@
 
 Sequences are tried from the most probable down, so the first that entails the target
 is provably the best. When predictions are flat that rarely succeeds, and two things
-help. Every answer is remembered, so a query made for one example may explain another.
-And what is left of the budget goes to local repair from sampled starting points.
+help. Uniform samples are filed under what they entail, so a query made for one example may
+explain another, without the bias of the model's own guesses. And what is left of the
+budget goes to local repair.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
@@ -22,7 +24,7 @@ from ._graph import Graph
 from ._targets import Answers
 
 _REMEMBERED = 1_000_000
-_KEPT_PER_ANSWER = 512
+_KEPT_PER_ANSWER = 192
 _CODE = np.int32
 
 
@@ -49,6 +51,10 @@ class Searcher:
     def __init__(self, engine: Engine) -> None:
         self.kb = engine.kb
         self._ask, self._matcher = engine.ask, engine.kb.matcher
+        self.forget()
+
+    def forget(self) -> None:
+        """Start with no remembered answers."""
         self._answers: dict[Hashable, dict[bytes, Answers]] = {}
         self._explains: dict[Hashable, list[bytes]] = {}
         self._size = 0
@@ -63,42 +69,42 @@ class Searcher:
     ) -> list[tuple[Array, Array, bool]]:
         """Return each goal's candidates, their log weights, and whether the best are proven.
 
-        Given `rng`, as in training, a goal that has remembered candidates settles for them
-        after a few tries.
+        Given `rng`, as in training, little of the budget goes to proving the best, and
+        some to sampling.
         """
         if self._size > _REMEMBERED:
-            self._answers, self._explains, self._size = {}, {}, 0
+            self.forget()
         hunts = [_Hunt(goal, score) for goal, score in zip(goals, scores, strict=True)]
-        for hunt in hunts:
-            self._recall(hunt)
+        share = (budget + 1) // 2 if rng is None else max(1, budget // 32)
         depth, reach = 0, wanted
-        while depth < (budget + 1) // 2:
-            patient = rng is None or depth < budget // 32
-            active = [h for h in hunts if not h.finished and (patient or not h.found)]
-            if not active:
-                break
-            reach = min(reach, (budget + 1) // 2)
+        while depth < share and (active := [hunt for hunt in hunts if not hunt.finished]):
+            reach = min(reach, share)
             self._best_first(active, depth, reach, wanted)
             depth, reach = reach, reach * 6
-        lost = [hunt for hunt in hunts if not hunt.finished and not hunt.found]
-        self._repair(lost, budget, np.random.default_rng(0) if rng is None else rng)
+        active = [hunt for hunt in hunts if not hunt.finished]
+        if rng is not None and active:
+            self._explore(active, budget // 16, rng)
+        self._repair([hunt for hunt in active if not hunt.found], budget, rng)
         active = [h for h in hunts if not h.finished and rng is None and h.spent == depth < budget]
         if active:
             self._best_first(active, depth, budget, wanted)
         return [(*hunt.candidates()[:2], hunt.finished) for hunt in hunts]
 
-    def _recall(self, hunt: _Hunt) -> None:
-        case, target = hunt.goal
-        keys = self._explains.get((case, target), ())
-        if keys and not self._matcher.is_soft:
-            known = self._answers[case]
-            unweighted = type(known[keys[0]]) is tuple
-            for key in keys:
-                hunt.found[key] = 0.0 if unweighted else self._matcher.total(known[key], target)
-            usable = np.isfinite(hunt.candidates()[2])
-            if not usable.all():
-                pairs = zip(hunt.found.items(), usable, strict=True)
-                hunt.found = dict(item for item, keep in pairs if keep)
+    def _explore(self, hunts: list[_Hunt], count: int, rng: np.random.Generator) -> None:
+        """File some uniform samples, and take up all that are filed under each target."""
+        needy = [h for h in hunts if len(self._explains.get(h.goal, ())) < _KEPT_PER_ANSWER]
+        if needy and count:
+            self._try(needy, [_uniform(np.isfinite(h.scores), count, rng) for h in needy], file=True)
+        for hunt in hunts:
+            case, target = hunt.goal
+            keys = self._explains.get(hunt.goal, [])
+            if keys and not np.isfinite(hunt.scores).all():
+                codes = np.frombuffer(b"".join(keys), _CODE).reshape(len(keys), -1)
+                keys = list(itertools.compress(keys, np.isfinite(hunt.scores[np.arange(case.length), codes]).all(axis=1)))
+            if keys and not self._matcher.is_soft and type(self._answers[case][keys[0]]) is tuple:
+                hunt.found |= dict.fromkeys(keys, 0.0)
+            else:
+                hunt.found |= {key: self._matcher.total(self._answers[case][key], target) for key in keys}
 
     def _best_first(self, hunts: list[_Hunt], start: int, stop: int, wanted: int) -> None:
         """Try the sequences ranked from `start` up to `stop`."""
@@ -114,9 +120,9 @@ class Searcher:
             proven = np.count_nonzero(hunt.candidates()[2] >= bound) if hunt.found else 0
             hunt.finished = bool(bound == -np.inf or proven >= wanted)
 
-    def _repair(self, hunts: list[_Hunt], budget: int, rng: np.random.Generator) -> None:
+    def _repair(self, hunts: list[_Hunt], budget: int, rng: np.random.Generator | None) -> None:
         """Change one position at a time towards the target, and restart when stuck."""
-        walks = [_Walk(hunt.scores, rng) for hunt in hunts]
+        walks = [_Walk(hunt.scores, rng or np.random.default_rng(0), sampled=rng is not None) for hunt in hunts]
         while True:
             pairs = [
                 (hunt, walk)
@@ -130,7 +136,7 @@ class Searcher:
                 target = hunt.goal.target
                 walk.move([min((_distance(a, target) for a in row), default=math.inf) for row in rows])
 
-    def _try(self, hunts: list[_Hunt], proposals: list[Array]) -> list[list[Answers]]:
+    def _try(self, hunts: list[_Hunt], proposals: list[Array], file: bool = False) -> list[list[Answers]]:
         keys = [np.ascontiguousarray(p, _CODE).view(f"V{4 * p.shape[1]}").ravel().tolist() for p in proposals]
         fresh: dict[Case, dict[bytes, None]] = {}
         for hunt, rows in zip(hunts, keys, strict=True):
@@ -142,7 +148,7 @@ class Searcher:
             self._size += len(new)
             for key in new:
                 self._answers[case][key] = row = next(answers)
-                for answer in row:
+                for answer in row if file else ():
                     kept = self._explains.setdefault((case, answer), [])
                     if len(kept) < _KEPT_PER_ANSWER:
                         kept.append(key)
@@ -160,11 +166,12 @@ class Searcher:
 class _Walk:
     """Coordinate descent on the distance between an answer and the target."""
 
-    def __init__(self, scores: Array, rng: np.random.Generator) -> None:
+    def __init__(self, scores: Array, rng: np.random.Generator, sampled: bool) -> None:
         self._scores, self._rng = scores, rng
-        self._start(scores.argmax(axis=1))
+        self._start(sampled)
 
-    def _start(self, codes: Array) -> None:
+    def _start(self, sampled: bool) -> None:
+        codes = (self._scores + sampled * self._rng.gumbel(size=self._scores.shape)).argmax(axis=1)
         confidence = self._scores[np.arange(len(codes)), codes]
         self._codes, self._order = codes, np.argsort(confidence)
         self._step = self._idle = 0
@@ -184,8 +191,12 @@ class _Walk:
         self._idle = 0 if closest < self._distance else self._idle + 1
         self._codes, self._distance = self._options[distances.index(closest)], closest
         if self._idle >= len(self._order) or closest == math.inf:
-            noise = self._rng.gumbel(size=self._scores.shape)
-            self._start((self._scores / 2 + noise).argmax(axis=1))
+            self._start(sampled=True)
+
+
+def _uniform(allowed: Array, count: int, rng: np.random.Generator) -> Array:
+    picks = (rng.random((count, len(allowed))) * allowed.sum(axis=1)).astype(int)
+    return np.argsort(~allowed, axis=1, kind="stable")[np.arange(len(allowed)), picks]
 
 
 def _distance(answer: Any, target: Any) -> float:

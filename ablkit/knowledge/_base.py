@@ -19,6 +19,7 @@ from numpy.typing import NDArray as Array
 
 from ablkit import symbolic as sym
 from ablkit.abduction import AbductionSpace, Answers, Limits, Observations, Plan, plain
+from ablkit.abduction._check import sample_codes
 from ablkit.abduction._goal import Case, Context
 from ablkit.abduction._planner import Planner
 from ablkit.abduction._targets import Matcher
@@ -146,6 +147,12 @@ class KnowledgeBase(ABC):
         """Return the keyword arguments, beyond the shared ones, that rebuild these rules."""
         raise KnowledgeError(f"{type(self).__name__} cannot be saved: it does not define dump().")
 
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keyword arguments that all backends share."""
+        own = {"labels": self._label_set.given, "unknown": self.unknown, "route": self.route}
+        return own | vars(self.matcher) | {"limits": self.limits}
+
     # Labels
 
     @property
@@ -164,6 +171,10 @@ class KnowledgeBase(ABC):
     def decode(self, codes: ArrayLike) -> list[Any]:
         """Return the labels at an array of indices, as nested lists."""
         return self._label_set.decode(codes)
+
+    def sample(self, length: int, count: int) -> list[list[Any]]:
+        """Return random sequences of labels, the same every time."""
+        return self.decode(sample_codes(self.allowed(length), count, np.random.default_rng(0)))
 
     # Deduction
 
@@ -231,7 +242,7 @@ class KnowledgeBase(ABC):
         """
         if length is not None:
             kb = self.assume(self.worlds[0]) if self.unknown else self
-            sequences = self.decode(self._label_set.sample(length, 8))
+            sequences = self.sample(length, 8)
             answers = kb.solve(sequences, [context] * len(sequences))
             targets = [target for row in answers for target in list(row)[:1]] or [None]
             self.observe(targets, length, [context] * len(targets))

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from numpy.typing import NDArray as Array
 
 from ablkit.abduction import plain
-from ablkit.abduction._check import sample_codes
 
 
 class LabelSet:
@@ -56,7 +55,3 @@ class LabelSet:
     def decode(self, codes: ArrayLike) -> list[Any]:
         """Return the labels at an array of indices."""
         return self._array[np.asarray(codes, np.intp)].tolist()
-
-    def sample(self, length: int, count: int) -> Array:
-        """Draw the same random sequences of indices every time."""
-        return sample_codes(self.allowed(length), count, np.random.default_rng(0))

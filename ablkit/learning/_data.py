@@ -49,6 +49,7 @@ class Data:
                 f"Example {self.sizes.argmin()} is empty: 0 feature(s) (shape=({count}, 0)) "
                 "while a minimum of 1 is required."
             )
+        self._size = int(self.sizes[0]) if (self.sizes == self.sizes[0]).all() else None
         self.lengths = self.sizes if n_concepts is None else np.full(count, n_concepts)
 
     def __len__(self) -> int:
@@ -70,6 +71,8 @@ class Data:
 
     def positions(self, index: Array) -> Array:
         """Return where each of `instances(index)` stands in its example."""
+        if self._size is not None:
+            return np.arange(len(index) * self._size) % self._size
         return spans(np.zeros(len(index), np.int64), self.sizes[index])
 
     def chunks(self, index: Array | None = None, size: int = 4096) -> list[Array]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import warnings
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,11 +12,11 @@ from numpy.typing import NDArray as Array
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from ablkit.abduction import Observations
 from ablkit.exceptions import AbductionWarning
 
 from ._data import Data
 from ._problem import Problem, predict
-from ._supervision import Labelled
 
 if TYPE_CHECKING:
     from ablkit.perception._learner import Learner
@@ -54,18 +55,19 @@ def find_impossible(problem: Problem, strict: bool) -> Array:
     return rows
 
 
-def find_symmetries(problem: Problem, separate: Labelled | None) -> list[Array]:
+def find_symmetries(observed: Observations, known: Sequence[Array | None]) -> list[Array]:
     """Return renamings of the labels under which every observed space stays the same.
 
     Two spaces are equal if random scores give them the same total. Swaps of two labels
-    are tried, and rotations and reflections of their order.
+    are tried, and rotations and reflections of their order. They must leave the `known`
+    label indices alone.
     """
-    n_labels, observed = len(problem.kb.labels), problem.observations
+    kb, n_labels = observed.kb, len(observed.kb.labels)
     rng = np.random.default_rng(0)
     usable = rng.permutation(np.flatnonzero(observed.exact & ~observed.impossible))
-    if len(usable) == 0 or problem.kb.learnable:
+    if len(usable) == 0 or kb.learnable:
         return []
-    fixed = np.concatenate([codes.ravel() for codes in (problem.known, separate and separate.codes, np.zeros(0, int)) if codes is not None])
+    fixed = np.concatenate([codes.ravel() for codes in (*known, np.zeros(0, int)) if codes is not None])
     fixed = np.unique(fixed[fixed >= 0])
     identity = np.arange(n_labels)
     candidates = [np.roll(order, k) for order in (identity, identity[::-1]) for k in range(n_labels)]
@@ -73,18 +75,18 @@ def find_symmetries(problem: Problem, separate: Labelled | None) -> list[Array]:
         candidates.append(np.where(identity == a, b, np.where(identity == b, a, identity)))
     found = [p for p in np.unique(candidates, axis=0) if (p != identity).any() and (p[fixed] == fixed).all()]
     small = max(1, int(32 / observed.lengths.mean()))
-    for index in (usable[:small], *problem.data.chunks(usable[: 20_000 // observed.n_worlds])):
-        if not found:
+    for index in (usable[:small], *np.array_split(usable[:20_000], 1 + len(usable[:20_000]) * observed.n_worlds // (64 * small))[:200]):
+        if not found or not len(index):
             break
         spaces = observed[index].spaces()
         scores = rng.normal(size=(spaces.offsets[-1], n_labels))
         total = spaces.log_total(scores)
         found = [p for p in found if np.abs(spaces.log_total(scores[:, p]) - total).max() < 1e-9]
     if found:
-        sets = [problem.kb.decode(orbit) for orbit in orbits(found)]
+        sets = [kb.decode(orbit) for orbit in orbits(found)]
         _warn(
             f"The rules and targets cannot tell apart the labels {' or '.join(map(str, sets))}, so the model may "
-            f"satisfy the rules with the wrong concepts. Labelling one instance each of {problem.kb.decode(base(found))} "
+            f"satisfy the rules with the wrong concepts. Labelling one instance each of {kb.decode(base(found))} "
             "settles it: pass concepts= or labelled=, and see suggest_labels."
         )
     return found
@@ -123,7 +125,7 @@ def suggest(estimator: AbductiveEstimator, data: Data, log_proba: Array) -> list
         rows = np.flatnonzero(np.isin(log_proba.argmax(axis=1), orbit))
         if len(rows) >= len(orbit):
             distances = KMeans(len(orbit), n_init=10, random_state=0).fit_transform(features[rows])
-            picks += rows[distances.argmin(axis=0)][: len(set(orbit) & set(estimator._to_label))].tolist()
+            picks += rows[distances.argmin(axis=0)][: len(set(orbit) & set(estimator._layout["to_label"]))].tolist()
     examples = np.searchsorted(starts, picks, side="right") - 1
     return sorted(zip(examples.tolist(), (np.array(picks, int) - starts[examples]).tolist(), strict=True))
 

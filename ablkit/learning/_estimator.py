@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import numbers
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -47,7 +47,7 @@ class AbductiveEstimator(BaseEstimator):
         Passes over the data. None leaves it to the model.
     n_concepts : int or None
         If set, each example is a single instance with this many concepts.
-    label_smoothing : float, default 0.1
+    label_smoothing : float, default 0.2
         The share of each soft label that is spread over all labels, for nets.
     target_noise : float, default 0
         The share of targets that are thought to be wrong.
@@ -108,7 +108,7 @@ class AbductiveEstimator(BaseEstimator):
         curriculum: Any = "auto",
         max_epochs: int | None = None,
         n_concepts: int | None = None,
-        label_smoothing: float = 0.1,
+        label_smoothing: float = 0.2,
         target_noise: float = 0.0,
         n_init: int = 1,
         early_stopping: bool = False,
@@ -163,7 +163,6 @@ class AbductiveEstimator(BaseEstimator):
 
     def _train(self, X: Any, y: Any, concepts: Any, labelled: tuple[Any, Any] | None, online: bool) -> Self:
         from ablkit.perception._building import make_learner
-        from ablkit.storage._checkpoint import Checkpoint
 
         kb = self._check_parameters(online)
         resumed = (online or self.warm_start) and hasattr(self, "_learner")
@@ -178,23 +177,29 @@ class AbductiveEstimator(BaseEstimator):
         longest = int(data.lengths.max())
         separate = labelled and Labelled.separate(*labelled, kb, self.n_concepts, longest)
         impossible = _diagnostics.find_impossible(problem, strict=not online)
-        symmetries = [] if online else _diagnostics.find_symmetries(problem, separate)
+        symmetries = [] if online else _diagnostics.find_symmetries(problem.observations, [problem.known, separate and separate.codes])
 
         past = self.history_ if resumed else []
         entropy = int(check_random_state(self.random_state).randint(2**31))
         seeds = np.random.default_rng([entropy, len(past)]).integers(2**31, size=1 + self.n_init).tolist()
-        checkpoint = Checkpoint(None if online else self.checkpoint, self, problem, seeds)
+        checkpoint = None
+        if self.checkpoint is not None:
+            from ablkit.storage._checkpoint import Checkpoint
+
+            checkpoint = Checkpoint(self.checkpoint, self.get_params(deep=False), problem, seeds)
+            seeds = checkpoint.seeds
         runs: list[Run] = []
         with _inference.own_torch_seed():
-            for seed in checkpoint.seeds[1 : 2 if resumed else None]:
+            for seed in seeds[1 : 2 if resumed else None]:
                 learner = self._learner if resumed else make_learner(self.perception, kb, self.n_concepts, longest, self.label_smoothing)
                 own = self.selector_ if resumed and online else copy.deepcopy(selector)
-                runs.append(start_run(self, problem, learner, own, curriculum, scheduling, separate, (checkpoint.seeds[0], seed), online))
+                runs.append(start_run(self, problem, learner, own, curriculum, scheduling, separate, (seeds[0], seed), online))
                 if not (resumed and online):
                     own.start(runs[-1].task, np.random.default_rng(seed))
-            checkpoint.restore(runs[0])
+            if checkpoint is not None:
+                checkpoint.restore(runs[0])
             try:
-                self._drive(runs, checkpoint.write, quiet=online)
+                self._drive(runs, checkpoint, quiet=online)
             except KeyboardInterrupt:
                 runs[0].learner.interrupt()
                 self._keep(runs[0], past, impossible, symmetries, sample=256)
@@ -205,7 +210,7 @@ class AbductiveEstimator(BaseEstimator):
             _diagnostics.warn_if_untaught(self.history_, self.label_shares_, problem)
         return self
 
-    def _drive(self, runs: list[Run], save: Any, quiet: bool) -> None:
+    def _drive(self, runs: list[Run], checkpoint: Any, quiet: bool) -> None:
         total, done = race_length(len(runs), runs[0].schedule.total), runs[0].schedule.step
         hidden = (True if quiet else None) if self.verbose is None else not self.verbose
         with tqdm(total=total, initial=done, disable=hidden, unit="step", desc="fit") as bar:
@@ -213,8 +218,8 @@ class AbductiveEstimator(BaseEstimator):
             def on_epoch(run: Run) -> None:
                 row = run.history[-1]
                 bar.set_postfix(loss=f"{row['loss']:.3f}", consistent=f"{row['consistent']:.1%}", refresh=False)
-                if len(runs) == 1:
-                    save(run)
+                if checkpoint is not None and len(runs) == 1:
+                    checkpoint.write(run)
 
             race(runs, bar.update, on_epoch)
 
@@ -225,7 +230,7 @@ class AbductiveEstimator(BaseEstimator):
         self.phases_ = run.schedule.records
         self.impossible_ = impossible
         self.ambiguous_labels_ = [run.problem.kb.decode(orbit) for orbit in _diagnostics.orbits(symmetries)]
-        self._to_label = _diagnostics.base(symmetries)
+        self._layout["to_label"] = _diagnostics.base(symmetries)
         self.facts_, self.group_facts_ = _inference.induce_facts(run.problem, run.learner, sample)
         self.kb_ = run.problem.kb.assume(self.facts_) if self.facts_ else run.problem.kb
         self.label_shares_ = _diagnostics.label_shares(run.problem, run.learner)
@@ -249,9 +254,9 @@ class AbductiveEstimator(BaseEstimator):
         data = Data(X, self.n_concepts)
         shape = list(data.instances(np.zeros(1, np.int64)).shape[1:])
         if reset:
-            self._instance_shape = shape
-        elif np.prod(shape) != np.prod(self._instance_shape):
-            raise ValueError(f"X has instances of shape {tuple(shape)}, but the model was fitted on {tuple(self._instance_shape)}.")
+            self._layout: dict[str, Any] = {"shape": shape, "longest": int(data.lengths.max())}
+        elif np.prod(shape) != np.prod(self._layout['shape']):
+            raise ValueError(f"X has instances of shape {tuple(shape)}, but the model was fitted on {tuple(self._layout['shape'])}.")
         return data
 
     # Prediction
@@ -319,3 +324,19 @@ class AbductiveEstimator(BaseEstimator):
         tags.target_tags.required = True
         tags.input_tags.three_d_array = True
         return tags
+
+
+def load(path: str | os.PathLike[str], trusted: Iterable[Any] | bool = ()) -> AbductiveEstimator:
+    """Read an estimator that `AbductiveEstimator.save` wrote. No pickle is loaded.
+
+    Parameters
+    ----------
+    path
+        The file. It holds the rules, which are code: load only what you would run.
+    trusted
+        Your own classes and functions that the file may name, such as a torch module or a
+        Python knowledge base: the objects, or their dotted names. True trusts any name.
+    """
+    from ablkit import storage
+
+    return storage.load(path, trusted)

@@ -98,7 +98,7 @@ def race(runs: list[Run], on_step: Callable[[], Any], on_epoch: Callable[[Run], 
         for run in runs:
             run.train(until, on_step, on_epoch)
         if len(runs) > 1:
-            runs.sort(key=lambda run: run.evaluate(judged[:count])[0])
+            runs.sort(key=lambda run: -run.merit(judged[:count]))
             del runs[kept:]
 
 

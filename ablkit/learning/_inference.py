@@ -116,7 +116,7 @@ def induce_facts(problem: Problem, learner: Learner, sample: int | None) -> tupl
     if sample or not grouped:
         index = np.random.default_rng(0).permutation(index)[: sample or 2048]
     batches = problem.perceive(learner, index, size=512)
-    evidence = np.concatenate([b.observations.evidence(b.log_proba, b.allowed) for _, b in batches])
+    evidence = np.concatenate([batch.evidence for _, batch in batches])
     own, totals = group_evidence(evidence, problem.groups[index])
     by_group = zip(problem.groups[index].tolist(), totals.argmax(axis=1).tolist(), strict=True)
     return worlds[own.sum(axis=0).argmax()], {problem.group_names[g]: worlds[w] for g, w in by_group if grouped}

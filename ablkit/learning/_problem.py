@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -83,7 +84,7 @@ def predict(learner: Learner, data: Data, index: Array) -> Array:
 
 def checked(log_proba: Array, data: Data, index: Array, instances: Any) -> Array:
     """Refuse NaN from the model, and say whether it came from the data."""
-    if np.isnan(log_proba.max()):
+    if math.isnan(log_proba.max()):
         data.check_finite(index, instances)
         raise FloatingPointError("The model's output is NaN, although its input is finite. Lower the learning rate, or scale X.")
     return log_proba

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -24,7 +24,7 @@ from ._task import Task
 if TYPE_CHECKING:
     from ablkit.perception._learner import Learner
 
-_FLOOR = -50.0
+_FLOOR = -10.0
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Run:
         self.history: list[dict[str, Any]] = []
         self.stopped = False
         self.best: tuple[float, int, Any] = (math.inf, 0, None)
-        self._sums: Counter[str] = Counter()
+        self._sums: dict[str, Any] = defaultdict(float)
 
     def step(self) -> None:
         """Perceive a batch, abduce from that one forward pass, and learn from the result."""
@@ -73,12 +73,10 @@ class Run:
         abduced = time.perf_counter()
 
         loss = learner.update(np.concatenate([labels, replayed]) if len(replayed) else labels)
-        self._sums.update(
-            loss=loss * len(index),
-            examples=len(index),
-            perception_time=time.perf_counter() - abduced + perceived - started,
-            abduction_time=abduced - perceived,
-        )
+        self._sums["loss"] += loss * len(index)
+        self._sums["examples"] += len(index)
+        self._sums["abduction_time"] += abduced - perceived
+        self._sums["perception_time"] += time.perf_counter() - abduced + perceived - started
 
     def train(self, until: int, on_step: Callable[[], Any], on_epoch: Callable[[Run], None]) -> None:
         """Take steps until the schedule has made `until`, or the run stops early."""
@@ -113,7 +111,8 @@ class Run:
             )
         observed = batch.observations
         explained = labels[observed.offsets[:-1]].any(axis=1)
-        self._sums.update(consistent=np.count_nonzero(batch.consistent), unexplained=len(index) - np.count_nonzero(explained))
+        self._sums["consistent"] += np.count_nonzero(batch.consistent)
+        self._sums["unexplained"] += len(index) - np.count_nonzero(explained)
         if "spaces" in vars(batch):
             self._sums["unfinished"] += len(index) - np.count_nonzero(batch.spaces.finished)
         if (record := self.schedule.records[self.schedule.current])["steps"] == 1 and observed.exact.all():
@@ -136,7 +135,7 @@ class Run:
         return np.exp(right - np.logaddexp(right, np.maximum(wrong, -1e300)))
 
     def _end_epoch(self) -> None:
-        sums, self._sums = self._sums, Counter()
+        sums, self._sums = self._sums, defaultdict(float)
         record = self.schedule.records[self.schedule.current]
         row: dict[str, Any] = {"epoch": len(self.history) + 1, "step": self.schedule.step}
         row |= {key: float(sums[key] / sums["examples"]) for key in ("loss", "consistent", "unexplained", "unfinished")}
@@ -175,15 +174,19 @@ class Run:
 
     def evaluate(self, index: Array) -> tuple[float, float]:
         """Return the targets' mean negative log likelihood, and the share predicted."""
-        evidence, consistent = [], []
-        for _, batch in self.problem.perceive(self.learner, index):
-            evidence.append(batch.observations.evidence(batch.log_proba, batch.allowed))
-            consistent.append(batch.consistent)
-        stacked = np.concatenate(evidence)
-        total = group_evidence(stacked, self.problem.groups[index])[1]
-        likelihood = stacked[np.arange(len(index)), total.argmax(axis=1)]
-        floor = _FLOOR * self.problem.data.lengths[index]
-        return float(-np.maximum(likelihood, floor).mean()), float(np.concatenate(consistent).mean())
+        batches = [batch for _, batch in self.problem.perceive(self.learner, index)]
+        likelihood = np.concatenate([batch.spaces.log_total(batch.log_proba) for batch in batches])
+        consistent = np.concatenate([batch.consistent for batch in batches])
+        return float(-self._floored(likelihood, index).mean()), float(consistent.mean())
+
+    def merit(self, index: Array) -> float:
+        """Return the mean log likelihood of the instances given their targets, to rank runs by."""
+        evidence = np.concatenate([batch.evidence for _, batch in self.problem.perceive(self.learner, index)])
+        worlds = group_evidence(evidence, self.problem.groups[index])[1].argmax(axis=1)
+        return float(self._floored(evidence[np.arange(len(index)), worlds], index).mean())
+
+    def _floored(self, likelihood: Array, index: Array) -> Array:
+        return np.maximum(likelihood, _FLOOR * self.problem.data.lengths[index])
 
     def finish(self) -> None:
         """Leave the model ready to predict."""

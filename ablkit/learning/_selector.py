@@ -52,10 +52,39 @@ class Batch:
         """The candidates of each example. Unknown facts are marginalised out."""
         observed = self.observations
         if observed.n_worlds > 1 and observed.log_priors is None:
-            evidence = observed.evidence(self.log_proba, self.allowed)
-            observed = observed.weighted(world_priors(evidence, self.groups))
+            observed = observed.weighted(self._world_priors())
         spaces = observed.spaces(self.log_proba, self.allowed, rng=self.rng)
         return spaces if self.refine is None else self.refine(spaces)
+
+    @cached_property
+    def log_ratio(self) -> Array:
+        """`log_proba`, less the log of each label's mean probability in the batch.
+
+        It says how much likelier an instance makes a label, so a model gains nothing by
+        favouring a label everywhere.
+        """
+        return self.log_proba - np.log(np.exp(self.log_proba).mean(axis=0) + 1e-300)
+
+    @cached_property
+    def evidence(self) -> Array:
+        """For each example and world, the log likelihood of the instances given the target.
+
+        It is known up to a constant, and takes all of a space's candidates to be equally
+        likely. Unlike the likelihood of the target, it does not reward collapse onto one
+        sequence, nor a world in which almost anything holds.
+        """
+        sizes = self.observations.log_sizes
+        return self.observations.evidence(self.log_ratio, self.allowed) - sizes
+
+    def _world_priors(self) -> Array:
+        """Return the log weight of a candidate in each world, given the rest of its group."""
+        own, total = group_evidence(self.evidence, self.groups)
+        others = total - own
+        others -= np.logaddexp.reduce(others, axis=1, keepdims=True)
+        joint = others + self.evidence
+        # A world 36 nats behind the best changes no float64.
+        likely = joint > joint.max(axis=1, keepdims=True) - 36
+        return np.where(likely, others - self.observations.log_sizes, -np.inf)
 
     @cached_property
     def prediction(self) -> Array:
@@ -65,11 +94,11 @@ class Batch:
     @cached_property
     def consistent(self) -> Array:
         """Whether each example's `prediction` already entails its target."""
-        chosen = self.prediction[:, None] == np.arange(self.log_proba.shape[1])
         spaces = vars(self).get("spaces")
         if spaces is None or self.allowed is not None or self.refine is not None:
+            chosen = self.prediction[:, None] == np.arange(self.log_proba.shape[1])
             spaces = self.observations.spaces(self.log_proba, chosen, rng=self.rng)
-        return spaces.log_weight(self.prediction) > -np.inf
+        return spaces.contains(self.prediction)
 
 
 def group_evidence(evidence: Array, groups: Array) -> tuple[Array, Array]:
@@ -83,16 +112,6 @@ def group_evidence(evidence: Array, groups: Array) -> tuple[Array, Array]:
     totals = np.zeros((numbers.max() + 1, own.shape[1]))
     np.add.at(totals, numbers, own)
     return own, totals[numbers]
-
-
-def world_priors(evidence: Array, groups: Array) -> Array:
-    """Return each example's log belief in each world, given the rest of its group."""
-    own, total = group_evidence(evidence, groups)
-    others = total - own
-    others -= np.logaddexp.reduce(others, axis=1, keepdims=True)
-    joint = others + evidence
-    # A world 36 nats behind the best changes no float64.
-    return np.where(joint > joint.max(axis=1, keepdims=True) - 36, others, -np.inf)
 
 
 class Selector(BaseEstimator, ABC):
@@ -116,3 +135,12 @@ class Selector(BaseEstimator, ABC):
     def report(self) -> dict[str, Any]:
         """Return extra entries for this epoch's row of `history_`."""
         return {}
+
+    def get_state(self) -> dict[str, Any]:
+        """Return what a saved model keeps: by default, all attributes but the parameters."""
+        params = self.get_params(deep=False)
+        return {name: value for name, value in vars(self).items() if name not in params}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        """Take up what `get_state` returned."""
+        vars(self).update(state)

@@ -120,6 +120,16 @@ class ClassifierLearner(Learner):
         """Use a copied model."""
         self.model, self._pending = snapshot, None
 
+    def get_state(self) -> Any:
+        """Return the fitted classifiers, and the data that `partial_fit` has had to keep."""
+        self._settle()
+        return {"model": self.model, "judges": self.judges, "memory": self.memory, "template": self.template}
+
+    def set_state(self, state: Any) -> None:
+        """Take up fitted classifiers."""
+        self.model, self.judges, self.memory, self.template = (state[k] for k in ("model", "judges", "memory", "template"))
+        self.is_trained = True
+
     def _settle(self) -> None:
         if self._pending is not None:
             self.model, self._pending = self._fitted(*self._pending), None

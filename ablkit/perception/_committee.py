@@ -133,6 +133,15 @@ class Committee(Learner):
         for member, part in zip(self.members, snapshot, strict=True):
             member.learner.restore(part)
 
+    def get_state(self) -> Any:
+        """Return every member's state."""
+        return [member.learner.get_state() for member in self.members]
+
+    def set_state(self, state: Any) -> None:
+        """Give every member its state."""
+        for member, part in zip(self.members, state, strict=True):
+            member.learner.set_state(part)
+
     def begin_epoch(self, seed: int) -> None:
         """Tell every member."""
         for member in self.members:

@@ -58,6 +58,14 @@ class Learner(ABC):
     def restore(self, snapshot: Any) -> None:
         """Go back to a `snapshot`."""
 
+    @abstractmethod
+    def get_state(self) -> Any:
+        """Return all that prediction and further training need, for a file."""
+
+    @abstractmethod
+    def set_state(self, state: Any) -> None:
+        """Take up what `get_state` returned."""
+
     def share_of(self, examples: Array) -> Array:
         """Return this process's part of a batch."""
         return examples

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +14,7 @@ from torch.nn import functional
 class Standardise(nn.Module):
     """Brings instances to zero mean and unit spread, and images to channels-last layout."""
 
-    mean: Tensor
+    shift: Tensor
     scale: Tensor
 
     def __init__(self, shape: Sequence[int], image: bool) -> None:
@@ -27,8 +28,8 @@ class Standardise(nn.Module):
             self.shape = [shape[2], *shape[:2]] if self.colour_last else [1, *shape][-3:]
         else:
             raise ValueError(f"This net takes images, but the instances have shape {tuple(shape)}.")
-        self.register_buffer("mean", torch.zeros(self.shape[0], *[1] * (len(self.shape) - 1)))
-        self.register_buffer("scale", torch.ones_like(self.mean))
+        self.register_buffer("shift", torch.zeros(self.shape[0], *[1] * (len(self.shape) - 1)))
+        self.register_buffer("scale", torch.ones_like(self.shift))
 
     def arrange(self, x: Tensor) -> Tensor:
         """Return floats of shape (n, features) or (n, channels, height, width)."""
@@ -41,12 +42,12 @@ class Standardise(nn.Module):
         # A feature that barely varies in the sample must not be blown up.
         span = (x.amax(dim=1) - x.amin(dim=1)) / 6
         spread = torch.where(spread > 0, torch.maximum(spread, span), spread.max().clamp(min=1e-6) if spread.any() else 1.0)
-        self.mean.copy_(x.mean(dim=1).view_as(self.mean))
+        self.shift.copy_((-x.mean(dim=1) / spread).view_as(self.shift))
         self.scale.copy_(1 / spread.view_as(self.scale))
 
     def forward(self, x: Tensor) -> Tensor:
         """Standardise a batch."""
-        x = torch.addcmul(-self.mean * self.scale, self.arrange(x), self.scale)
+        x = torch.addcmul(self.shift, self.arrange(x), self.scale)
         return x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x
 
 
@@ -73,6 +74,23 @@ class Augment(nn.Module):
         return pixels.index_select(0, cells.ravel()).view(count, height, width, -1).permute(0, 3, 1, 2)
 
 
+class Jitter(nn.Module):
+    """While training, moves a whole batch by up to `pixels`. It costs a tenth of `Augment`."""
+
+    def __init__(self, pixels: int) -> None:
+        super().__init__()
+        self.pixels = pixels
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Shift a batch."""
+        if not self.training or not self.pixels:
+            return x
+        down, right = torch.randint(-self.pixels, self.pixels + 1, (2,)).tolist()
+        # One roll of the flat pixels; only the border sees that rows wrap.
+        pixels = x.permute(0, 2, 3, 1)
+        return pixels.reshape(-1).roll((down * x.shape[3] + right) * x.shape[1]).view(pixels.shape).permute(0, 3, 1, 2)
+
+
 class Stack(nn.Module):
     """Standardisation, then `layers`, in bfloat16 if `mixed` and the hardware is fast at it."""
 
@@ -80,6 +98,12 @@ class Stack(nn.Module):
         super().__init__()
         self.standardise, self.mixed = standardise, mixed
         self.layers = nn.Sequential(*layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def adapt(self, sample: Any) -> None:
+        """Measure an array of instances."""
+        if sample.dtype.kind not in "biuf":
+            raise TypeError("This net takes numbers. For text, pass a Pipeline or ablkit.perception.text_encoder(...).")
+        self.standardise.fit(torch.as_tensor(sample))
 
     def forward(self, x: Tensor) -> Tensor:
         """Return logits."""
@@ -112,7 +136,7 @@ class LeNet5(Stack):
         standardise = Standardise(shape, image=True)
         channels, *sides = standardise.shape
         padding = 0 if min(sides) >= 24 else 2
-        layers: list[nn.Module] = [Augment(shift, flip=False)]
+        layers: list[nn.Module] = [Jitter(int(shift * min(sides)))]
         for width in (6, 16):
             layers += [nn.Conv2d(channels, width, 5, padding=padding), nn.MaxPool2d(2, ceil_mode=True), nn.ReLU()]
             channels, sides = width, [math.ceil((side + 2 * padding - 4) / 2) for side in sides]

@@ -13,11 +13,12 @@ import torch
 from numpy.typing import NDArray as Array
 from skorch import NeuralNet
 from skorch.dataset import Dataset, ValidSplit
-from skorch.utils import TeeGenerator, to_tensor
+from skorch.utils import TeeGenerator
 from torch import nn
 
 from ._learner import Learner
 from ._nets import TunedNet
+from ._smoothing import smooth, unsmooth
 
 if TYPE_CHECKING:
     from ablkit.learning._supervision import Labelled
@@ -27,17 +28,16 @@ class NetLearner(Learner):
     """A net whose module returns logits, log probabilities or probabilities."""
 
     def __init__(self, net: NeuralNet, n_labels: int, n_concepts: int, smoothing: float) -> None:
-        self.model, self.n_labels, self.n_concepts, self.smoothing = net, n_labels, n_concepts, smoothing
+        self.model, self.n_labels, self.n_concepts, self.smoothing = net, n_labels, n_concepts, float(smoothing)
         self.validation_fraction = _validation_fraction(net)
         self.gives_probabilities: bool | None = None
         self._pass: tuple[Any, torch.Tensor, torch.Tensor] | None = None
 
     def batch_size(self, n_instances: int) -> int:
-        """Return the net's `batch_size`, which counts instances in each process."""
+        """Return the net's `batch_size`, which counts instances over all processes."""
         net = self.model
         size = net.get_params_for("iterator_train").get("batch_size", net.batch_size)
-        size = net.batch_size_for(n_instances) if size is None else n_instances if size == -1 else size
-        return size * getattr(self._accelerator, "num_processes", 1)
+        return net.batch_size_for(n_instances) if size is None else n_instances if size == -1 else size
 
     def epochs(self, steps_per_epoch: int) -> int:
         """Return the net's `max_epochs`."""
@@ -62,6 +62,10 @@ class NetLearner(Learner):
             if isinstance(net, TunedNet):
                 net.adapt(as_input(sample))
             net.initialize()
+        if self._accelerator is not None:
+            net._initialize_accelerator()
+            if len(self._accelerator.gather(torch.tensor([seed], device=self._accelerator.device)).unique()) > 1:
+                raise ValueError("All processes must shuffle alike: give them the same integer random_state.")
         net.notify("on_train_begin", X=sample, y=None, steps=steps)
 
     def begin_epoch(self, seed: int) -> None:
@@ -77,7 +81,7 @@ class NetLearner(Learner):
         inputs = as_input(instances)
         size = len(inputs) if keep_features else max(64, min(4096, 400_000 // max(1, inputs[:1].size)))
         with torch.no_grad():
-            parts = [self._log_proba(self._infer(inputs[i : i + size])) for i in range(0, len(inputs), size)]
+            parts = [self._log_proba(infer(self.model, inputs[i : i + size])) for i in range(0, len(inputs), size)]
         self._inputs = inputs if keep_features else None
         return self._unsmoothed(torch.cat(parts))
 
@@ -87,22 +91,14 @@ class NetLearner(Learner):
             self.model.module_.train()
         self._inputs = inputs = as_input(instances)
         self.model.notify("on_batch_begin", batch=(inputs, None), training=True)
-        output = self._infer(inputs)
+        output = infer(self.model, inputs)
         self._pass = inputs, output, self._log_proba(output)
         return self._unsmoothed(self._pass[2])
 
     def _unsmoothed(self, log_proba: torch.Tensor) -> Array:
-        """Take back out of the net's output the floor that label smoothing taught it.
-
-        Otherwise an example that says nothing would be smoothed again at every visit, and
-        weak targets such as Booleans could never make the net sure.
-        """
-        values = log_proba.detach().cpu().numpy().astype(np.float64)
-        if not self.smoothing:
-            return values
-        proba = np.exp(values)
-        proba = np.maximum(proba - self.smoothing / self.n_labels, 0.1 * proba + 1e-300)
-        return np.log(proba / proba.sum(axis=1, keepdims=True))
+        values = log_proba.numpy(force=True)
+        unsmooth(values, self.smoothing, out := np.empty(values.shape))
+        return out
 
     def features(self) -> Array:
         """Return the input of the last linear layer, by one more pass without gradients."""
@@ -113,7 +109,7 @@ class NetLearner(Learner):
         try:
             with torch.no_grad():
                 module.eval()
-                output = self._infer(self._inputs)
+                output = infer(self.model, self._inputs)
         finally:
             module.train(training)
             if hook is not None:
@@ -125,17 +121,14 @@ class NetLearner(Learner):
         """Back-propagate through the pass that `forward` made, and take a step."""
         assert self._pass is not None
         net, (inputs, output, log_proba), self._pass = self.model, self._pass, None
-        smooth = (1 - self.smoothing) * labels + labels.sum(axis=1, keepdims=True) * (self.smoothing / self.n_labels)
-        soft = torch.from_numpy(smooth.astype(np.float32)).to(log_proba.device)
         batch = inputs, torch.from_numpy(labels.argmax(axis=1))
-        losses: list[torch.Tensor] = []
+        losses: list[float] = []
 
-        def closure() -> torch.Tensor:
+        def closure() -> float:
             # An optimizer such as L-BFGS asks again, and then needs a fresh pass.
-            current = self._log_proba(self._infer(inputs)) if losses else log_proba
+            current = self._log_proba(infer(net, inputs)) if losses else log_proba
             net.optimizer_.zero_grad()
-            losses.append(self._loss(current, soft))
-            (self._accelerator.backward if self._accelerator else torch.Tensor.backward)(losses[-1])
+            losses.append(self._backward(current, labels))
             named = TeeGenerator(net.get_all_learnable_params())
             net.notify("on_grad_computed", named_parameters=named, batch=batch, training=True)
             return losses[-1]
@@ -145,27 +138,32 @@ class NetLearner(Learner):
         else:
             closure()
             net.optimizer_.step()
-        loss = losses[0].item()
-        if not math.isfinite(loss):
+        if not math.isfinite(loss := losses[0]):
             raise FloatingPointError(f"The loss is {loss} in epoch {len(net.history)}. Lower the learning rate, or scale X.")
         net.history.record_batch("train_loss", loss)
         net.history.record_batch("train_batch_size", len(inputs))
-        net.notify("on_batch_end", batch=batch, training=True, loss=losses[0].detach(), y_pred=output.detach())
+        net.notify("on_batch_end", batch=batch, training=True, loss=torch.scalar_tensor(loss), y_pred=output.detach())
         if self._keeps_data:
             self._seen.append(batch)
         self.is_trained = True
         return loss
 
-    def _loss(self, log_proba: torch.Tensor, soft: torch.Tensor) -> torch.Tensor:
-        criterion = self.model.criterion_
-        if isinstance(criterion, nn.NLLLoss | nn.CrossEntropyLoss):
-            spread = getattr(criterion, "label_smoothing", 0.0)
-            if spread:
-                soft = (1 - spread) * soft + spread * soft.mean(dim=1, keepdim=True)
-            if criterion.weight is not None:
-                soft = soft * criterion.weight
-            return torch.dot(log_proba.ravel(), soft.ravel() * (-1 if criterion.reduction == "sum" else -1 / len(soft)))
-        return criterion(log_proba, soft)
+    def _backward(self, log_proba: torch.Tensor, labels: Array) -> float:
+        """Back-propagate the criterion on soft labels, and return its value."""
+        criterion, soft = self.model.criterion_, np.empty(labels.shape, np.float32)
+        backward = self._accelerator.backward if self._accelerator else torch.Tensor.backward
+        labels = np.ascontiguousarray(labels)
+        if type(criterion) not in (nn.NLLLoss, nn.CrossEntropyLoss):
+            smooth(labels, self.smoothing, 1.0, soft)
+            backward(loss := criterion(log_proba, torch.from_numpy(soft).to(log_proba.device)))
+            return loss.item()
+        # Cross-entropy is linear in the log probabilities, so its gradient is known.
+        smoothing = 1 - (1 - self.smoothing) * (1 - getattr(criterion, "label_smoothing", 0.0))
+        smooth(labels, smoothing, -1.0 if criterion.reduction == "sum" else -1 / len(labels), soft)
+        if criterion.weight is not None:
+            soft *= criterion.weight.numpy(force=True)
+        backward(log_proba, gradient=torch.from_numpy(soft).to(log_proba.device))
+        return float(np.vdot(soft, log_proba.numpy(force=True)))
 
     def end_epoch(self, row: dict[str, Any]) -> bool:
         """Write the row into the net's history, and run its callbacks."""
@@ -202,21 +200,43 @@ class NetLearner(Learner):
         """Load copied weights."""
         self.model.module_.load_state_dict(snapshot)
 
-    def _infer(self, inputs: Any) -> torch.Tensor:
+    def get_state(self) -> Any:
+        """Return the weights, the optimizer, the history and what the callbacks have noted."""
         net = self.model
-        if inputs.dtype.kind in "OU":
-            output = net.module_(inputs.tolist())
-        else:
-            tensor = to_tensor(torch.from_numpy(inputs), net.device)
-            output = net.infer(tensor.float() if tensor.dtype is torch.uint8 else tensor)
-        return output[0] if isinstance(output, tuple) else output
+        module = net.module_ if self._accelerator is None else self._accelerator.unwrap_model(net.module_)
+        return {
+            "shape": getattr(net, "shape_", None),
+            "gives_probabilities": self.gives_probabilities,
+            "module": dict(module.state_dict()),
+            "optimizer": net.optimizer_.state_dict(),
+            "history": list(net.history),
+            "callbacks": {name: _notes(callback) for name, callback in net.callbacks_},
+        }
+
+    def set_state(self, state: Any) -> None:
+        """Initialise the net if need be, and load it."""
+        net = self.model
+        if not net.initialized_:
+            net.shape_ = state["shape"]
+            net.initialize()
+        getattr(self._accelerator, "unwrap_model", lambda module: module)(net.module_).load_state_dict(state["module"])
+        net.optimizer_.load_state_dict(state["optimizer"])
+        net.history = type(net.history)(state["history"])
+        for name, callback in net.callbacks_:
+            for key, value in state["callbacks"].get(name, {}).items():
+                if key != "lr_scheduler_":
+                    setattr(callback, key, value)
+                elif callback.lr_scheduler_ is not None:
+                    callback.lr_scheduler_.load_state_dict(value)
+        self.gives_probabilities, self.is_trained = state["gives_probabilities"], True
 
     def _log_proba(self, output: torch.Tensor) -> torch.Tensor:
-        width = output[0].numel()
+        width = math.prod(output.shape[1:])
         if width not in (self.n_concepts * self.n_labels, self.n_concepts if self.n_labels == 2 else -1):
             concepts = f" for each of {self.n_concepts} concepts" if self.n_concepts > 1 else ""
             raise ValueError(f"The net has {width} outputs, but it needs {self.n_labels}{concepts}: one for each label.")
-        rows = output.float().reshape(len(output) * self.n_concepts, -1)
+        usual = output.dtype is torch.float32 and output.ndim == 2 and self.n_concepts == 1
+        rows = output if usual else output.float().reshape(len(output) * self.n_concepts, -1)
         if self.gives_probabilities is None:
             sums = rows.sum(dim=1) if rows.shape[1] > 1 else torch.ones(1)
             in_range = bool(rows.min() >= 0 and rows.max() <= 1 and (sums - 1).abs().max() < 1e-2)
@@ -227,8 +247,28 @@ class NetLearner(Learner):
         return (rows + 1e-30).log() if self.gives_probabilities else rows.log_softmax(dim=1)
 
 
+def infer(net: NeuralNet, inputs: Any) -> torch.Tensor:
+    """Return the first output of a net's module. Text reaches it as a list."""
+    if inputs.dtype.kind in "OU":
+        output = net.module_(inputs.tolist())
+    else:
+        tensor = torch.from_numpy(inputs).to(net.accelerator.device if net.device is None else net.device)
+        output = net.infer(tensor.float() if tensor.dtype is torch.uint8 else tensor)
+    return output[0] if isinstance(output, tuple) else output
+
+
+def _notes(callback: Any) -> dict[str, Any]:
+    """Return the plain values that a callback has kept, and its scheduler's state."""
+    kinds = (bool, int, float, str, list, dict, np.generic)
+    notes = {k: v for k, v in vars(callback).items() if k.endswith("_") and isinstance(v, kinds)}
+    scheduler = getattr(callback, "lr_scheduler_", None)
+    return notes if scheduler is None else notes | {"lr_scheduler_": scheduler.state_dict()}
+
+
 def as_input(instances: Any) -> Array:
     """Return instances as an array that torch takes, with their values unchanged."""
+    if type(instances) is np.ndarray and instances.dtype.char in "Bf" and instances.flags.carray:
+        return instances
     array = instances.toarray() if scipy.sparse.issparse(instances) else np.asarray(instances)
     if array.dtype.kind in "fb" or hasattr(instances, "columns"):
         return np.require(array, np.float32, "CW")

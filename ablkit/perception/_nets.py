@@ -10,8 +10,10 @@ import torch
 from numpy.typing import NDArray as Array
 from skorch import NeuralNetClassifier
 from skorch.callbacks import Callback
+from skorch.hf import AccelerateMixin
 
 from ._modules import MLP, ConvNet, LeNet5, ResNet18, by_shape
+from ._text import TextEncoder
 
 _MIN_STEPS = 600
 
@@ -60,8 +62,6 @@ class TunedNet(NeuralNetClassifier):
 
     def adapt(self, sample: Array) -> None:
         """Note the shape and scale of the instances, for `initialize`."""
-        if sample.dtype.kind not in "biuf":
-            raise TypeError("The built-in nets take numbers. For text, pass a Pipeline or ablkit.perception.text_encoder(...).")
         self.shape_, self.sample_ = list(sample.shape[1:]), sample
 
     def initialize_module(self) -> TunedNet:
@@ -70,7 +70,7 @@ class TunedNet(NeuralNetClassifier):
             raise ValueError("This net takes its input shape from the data: fit it, or call adapt(sample) first.")
         self.module_ = self.module(shape=self.shape_, **self.get_params_for("module"))
         if (sample := vars(self).pop("sample_", None)) is not None:
-            self.module_.standardise.fit(torch.as_tensor(sample))
+            self.module_.adapt(sample)
         return self
 
     def initialize_optimizer(self, triggered_directly: Any = None) -> TunedNet:
@@ -103,6 +103,10 @@ class TunedNet(NeuralNetClassifier):
         return getattr(self, name)(dataset, **kwargs | ({"batch_size": len(dataset)} if kwargs["batch_size"] == -1 else {}))
 
 
+class AcceleratedNet(AccelerateMixin, TunedNet):
+    """A `TunedNet` that shares each batch among the processes of an `accelerator`."""
+
+
 def _tuned(module: Any, n_outputs: int, params: dict[str, Any], **own: Any) -> TunedNet:
     defaults = {
         "module__n_outputs": n_outputs,
@@ -115,7 +119,7 @@ def _tuned(module: Any, n_outputs: int, params: dict[str, Any], **own: Any) -> T
         "train_split": None,
         "verbose": 0,
     }
-    return TunedNet(module, **(defaults | own | params))
+    return (AcceleratedNet if "accelerator" in params else TunedNet)(module, **(defaults | own | params))
 
 
 def lenet5(n_outputs: int, **params: Any) -> TunedNet:
@@ -136,6 +140,17 @@ def resnet18(n_outputs: int, **params: Any) -> TunedNet:
 def mlp(n_outputs: int, **params: Any) -> TunedNet:
     """Return the default net for vectors."""
     return _tuned(MLP, n_outputs, params, lr=4e-3)
+
+
+def text_encoder(n_outputs: int, model: str = "google-bert/bert-base-chinese", **params: Any) -> TunedNet:
+    """Return a net over a Hugging Face encoder, named or in a folder.
+
+    On the CPU the encoder is frozen and its features are cached. On another `device` it is
+    fine-tuned. `module__fine_tune` overrides that.
+    """
+    tuned = params.get("module__fine_tune", str(params.get("device", "cpu")) != "cpu")
+    groups = [("encoder.*", {"lr": 3e-5})] if tuned else []
+    return _tuned(TextEncoder, n_outputs, params, lr=2e-3, module__model=model, module__fine_tune=tuned, optimizer__param_groups=groups)
 
 
 def default_net(n_outputs: int, **params: Any) -> TunedNet:

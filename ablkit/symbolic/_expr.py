@@ -215,17 +215,6 @@ def cofactors(value: Value, variable: int, size: int, memo: dict[Expr, Any]) -> 
     return result
 
 
-def substitute(value: Value, assignment: Sequence[int], memo: dict[Expr, Any]) -> Value:
-    """Fix the first `len(assignment)` variables at once."""
-    if type(value) is not Expr or not value.support & ((1 << len(assignment)) - 1):
-        return value
-    if value.op is table_op:
-        return value.data[assignment[variable_of(value)]]
-    if value not in memo:
-        memo[value] = value.op(value, [substitute(arg, assignment, memo) for arg in value.args])
-    return memo[value]
-
-
 def probability(condition: Value) -> float:
     """Return the probability of a condition on random choices alone."""
     if type(condition) is not Expr:

@@ -11,9 +11,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ._expr import Expr, Value, cofactors, distinct, probability, substitute, variable_of
+from ._expr import Expr, Value, cofactors, distinct, probability, table_op, variable_of
 from ._lifting import equal, same
-from ._logic import all_, and_, any_, or_
+from ._logic import all_, and_, and_op, any_, ite_op, or_
 
 MAX_DEPTH = 15_000
 """Python frames that tracing and compiling may use."""
@@ -58,7 +58,7 @@ class Program:
         memo: dict[Expr, Any] = {}
 
         def fix(value: Value) -> Value:
-            return tuple(map(fix, value)) if type(value) is tuple else substitute(value, codes, memo)
+            return tuple(map(fix, value)) if type(value) is tuple else _substitute(value, codes, memo)
 
         if probability(fix(self.opaque)) > 0:
             return None
@@ -70,6 +70,25 @@ class Program:
                     conditions[target] = or_(conditions.get(target, False), both)
         chances = {target: probability(condition) for target, condition in conditions.items()}
         return {target: chance for target, chance in chances.items() if chance > 0}
+
+
+def _substitute(value: Value, codes: Sequence[int], memo: dict[Expr, Any]) -> Value:
+    """Fix every position at once, passing over what a false test makes needless."""
+    if type(value) is not Expr or not value.support & ((1 << len(codes)) - 1):
+        return value
+    if value.op is table_op:
+        return value.data[codes[variable_of(value)]]
+    if value not in memo:
+        args = []
+        for arg in value.args:
+            args.append(_substitute(arg, codes, memo))
+            if value.op is and_op and args[-1] is False:
+                break
+            if value.op is ite_op and type(args[0]) is bool:
+                args += [_substitute(value.args[2 - args[0]], codes, memo)] * 2
+                break
+        memo[value] = value.op(value, args)
+    return memo[value]
 
 
 def _outcomes(value: Value) -> list[tuple[Value, Any]]:

@@ -54,7 +54,7 @@ class PSP(QuerySelector):
         super().start(task, rng)
         torch.manual_seed(int(rng.integers(2**31)))
         n_labels = len(task.kb.labels)
-        self.build(n_labels)
+        self._build(n_labels)
         observed = task.observations[rng.integers(len(task.observations), size=max(8, int(2048 / task.observations.lengths.mean())))[:_VALID_SEQUENCES]]
         if not self.pretrain_steps:
             return
@@ -66,12 +66,23 @@ class PSP(QuerySelector):
             lengths = observed.lengths[index]
             train_step(self.network_, self.optimizer_, *_corrupted(valid[observed.rows(index)], lengths, n_labels, rng))
 
-    def build(self, n_labels: int) -> None:
-        """Make an untrained network."""
+    def get_state(self) -> dict[str, Any]:
+        """Return the network and its optimizer as plain tensors."""
+        return super().get_state() | {"network_": self.network_.state_dict(), "optimizer_": self.optimizer_.state_dict()}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        """Rebuild the network."""
+        super().set_state(state)
+        self._build(self.n_labels_)
+        self.network_.load_state_dict(state["network_"])
+        self.optimizer_.load_state_dict(state["optimizer_"])
+
+    def _build(self, n_labels: int) -> None:
         import torch
 
         from ._sequence_net import BiLSTM
 
+        self.n_labels_: int = n_labels
         self.network_ = (self.network or BiLSTM)(n_labels)
         self.optimizer_ = torch.optim.Adam(self.network_.parameters(), self.lr)
 

@@ -1,0 +1,46 @@
+"""Saving and loading a fitted estimator."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from sklearn.utils.validation import check_is_fitted
+
+from ablkit.learning import AbductiveEstimator
+from ablkit.learning._fitting import make_selector
+from ablkit.learning._inference import own_torch_seed
+from ablkit.perception._building import make_learner
+
+from ._file import read, write
+
+_FITTED = ("kb_", "history_", "phases_", "facts_", "group_facts_", "impossible_", "ambiguous_labels_", "label_shares_")
+
+
+def save(estimator: AbductiveEstimator, path: str | os.PathLike[str]) -> None:
+    """Write a fitted estimator to one file."""
+    check_is_fitted(estimator, "history_")
+    content = {
+        "params": estimator.get_params(deep=False),
+        "fitted": {name: getattr(estimator, name) for name in _FITTED},
+        "layout": estimator._layout,
+        "perception": estimator._learner.get_state(),
+        "selector": estimator.selector_.get_state(),
+    }
+    write(path, "model", content)
+
+
+def load(path: str | os.PathLike[str], trusted: Iterable[Any] | bool = ()) -> AbductiveEstimator:
+    """Read an estimator that `save` wrote."""
+    content = read(path, "model", trusted)
+    estimator = AbductiveEstimator(**content["params"])
+    vars(estimator).update({name: content["fitted"][name] for name in _FITTED}, _layout=content["layout"])
+    with own_torch_seed():
+        layout = estimator._layout
+        learner = make_learner(estimator.perception, estimator.kb_, estimator.n_concepts, layout["longest"], estimator.label_smoothing)
+        learner.set_state(content["perception"])
+        estimator._learner, estimator.perception_ = learner, learner.model
+        estimator.selector_ = make_selector(estimator.selector)
+        estimator.selector_.set_state(content["selector"])
+    return estimator
