@@ -30,14 +30,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=ablkit.__version__)
     commands = parser.add_subparsers(required=True, metavar="command")
     for command in (demo, plugins, doctor, inspect):
-        last = commands.add_parser(command.__name__, help=command.__doc__, description=command.__doc__)
+        last = commands.add_parser(
+            command.__name__, help=command.__doc__, description=command.__doc__
+        )
         last.set_defaults(command=command)
     last.add_argument("rules", help="a rule file")
     last.add_argument("--labels", required=True, help="the labels, such as a,b,c or 0-9")
     last.add_argument("--query", help="the predicate to call (default: logic_forward)")
     last.add_argument("--backend", help="a backend's name (default: by the file's ending)")
-    last.add_argument("--length", type=int, nargs="+", default=[2], help="sequence lengths to try (default: 2)")
-    last.add_argument("--context", type=ast.literal_eval, help="an example's context, as a Python literal")
+    last.add_argument(
+        "--length", type=int, nargs="+", default=[2], help="sequence lengths to try (default: 2)"
+    )
+    last.add_argument(
+        "--context", type=ast.literal_eval, help="an example's context, as a Python literal"
+    )
     last.add_argument("--tau", type=int, help="the fewest new labels in a phase")
     options = vars(parser.parse_args(arguments))
     try:
@@ -51,13 +57,21 @@ def demo() -> int:
     """Learn handwritten digits from their sums alone."""
     started = time.perf_counter()
     train, test = datasets.load_digit_sums(random_state=0)
-    print(f"Learning digits from {len(train.y):,} pairs of images and their sums. No digit is labelled.")
-    estimator = ablkit.AbductiveEstimator(kb=ablkit.load_kb(sum, labels=range(10)), random_state=0).fit(train.X, train.y)
-    print(f"On unseen images: {concept_accuracy(estimator, test.X, test.concepts):.1%} of digits and {estimator.score(test.X, test.y):.1%} of sums.\n")
+    print(
+        f"Learning digits from {len(train.y):,} pairs of images and their sums. No digit is labelled."
+    )
+    estimator = ablkit.AbductiveEstimator(
+        kb=ablkit.load_kb(sum, labels=range(10)), random_state=0
+    ).fit(train.X, train.y)
+    print(
+        f"On unseen images: {concept_accuracy(estimator, test.X, test.concepts):.1%} of digits and {estimator.score(test.X, test.y):.1%} of sums.\n"
+    )
     explained = estimator.explain(test.X, test.y, k=2)
     for entry in [*explained[:2], *[entry for entry in explained[2:] if entry.changed][:2]]:
         for row in zip(*entry.instances, strict=True):
-            print("   ".join("".join(" .:*#"[int(pixel) // 4] * 2 for pixel in line) for line in row))
+            print(
+                "   ".join("".join(" .:*#"[int(pixel) // 4] * 2 for pixel in line) for line in row)
+            )
         print(entry, end="\n\n")
     print(f"Done in {time.perf_counter() - started:.1f} s.")
     return 0
@@ -79,35 +93,55 @@ def doctor() -> int:
     """Check the engines, the device and the environment."""
     import torch
 
-    device = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else f"cpu, {torch.get_num_threads()} threads"
-    print(f"ok    ablkit {ablkit.__version__}, Python {platform.python_version()}, torch {torch.__version__}\nok    device: {device}")
+    device = (
+        torch.accelerator.current_accelerator()
+        if torch.accelerator.is_available()
+        else f"cpu, {torch.get_num_threads()} threads"
+    )
+    print(
+        f"ok    ablkit {ablkit.__version__}, Python {platform.python_version()}, torch {torch.__version__}\nok    device: {device}"
+    )
     problems = list(registry().problems)
     for backend in ("prolog", "problog"):
         try:
-            ablkit.load_kb(datasets.rule_file("addition"), datasets.DIGITS, query="addition", backend=backend).deduce(["one", "two"])
+            ablkit.load_kb(
+                datasets.rule_file("addition"), datasets.DIGITS, query="addition", backend=backend
+            ).deduce(["one", "two"])
             print(f"ok    the {backend} backend runs")
         except (KnowledgeError, ImportError) as error:
             problems.append(str(error))
-    if any((distribution.name or "").lower() == "ablkit" for distribution in metadata.distributions()):
-        problems.append("LAMDA's ABLkit is installed too, under the same import name. Uninstall both, then install one.")
+    if any(
+        (distribution.name or "").lower() == "ablkit" for distribution in metadata.distributions()
+    ):
+        problems.append(
+            "LAMDA's ABLkit is installed too, under the same import name. Uninstall both, then install one."
+        )
     for problem in problems:
         print(f"FAIL  {problem}")
     return int(bool(problems))
 
 
-def inspect(rules: str, labels: str, length: list[int], context: Any, tau: int | None, **options: Any) -> int:
+def inspect(
+    rules: str, labels: str, length: list[int], context: Any, tau: int | None, **options: Any
+) -> int:
     """Load a rule file, and report its route, sizes, phases and mistakes."""
-    kb = ablkit.load_kb(rules, _parse_labels(labels), **{key: value for key, value in options.items() if value})
+    kb = ablkit.load_kb(
+        rules, _parse_labels(labels), **{key: value for key, value in options.items() if value}
+    )
     print("labels:", ", ".join(map(str, kb.labels)))
     for size in length:
         sequences = kb.sample(size, 32)
-        targets = [target for target in kb.deduce_all(sequences, [context] * 32) if target is not None]
+        targets = [
+            target for target in kb.deduce_all(sequences, [context] * 32) if target is not None
+        ]
         observed = kb.observe(targets or [None], size, [context] * max(len(targets), 1))
         if observed.impossible.all():
             print(f"mistake: no sequence of length {size} entails anything")
         elif observed.exact.all():
             counts = observed.spaces().count()
-            print(f"length {size}: {_number(len(kb.labels) ** size)} sequences; {_number(min(counts))} to {_number(max(counts))} candidates for a sampled target")
+            print(
+                f"length {size}: {_number(len(kb.labels) ** size)} sequences; {_number(min(counts))} to {_number(max(counts))} candidates for a sampled target"
+            )
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", AbductionWarning)
                 find_symmetries(observed, [])
@@ -121,7 +155,11 @@ def inspect(rules: str, labels: str, length: list[int], context: Any, tau: int |
     for number, phase in enumerate(phases, 1):
         print(f"  {number}. {', '.join(map(str, phase.labels))} ({len(phase.rules)} rules)")
     mentioned = set().union(*(rule.labels for rule in kb.rules))
-    if mentioned and (unused := [label for label in kb.labels if isinstance(label, str) and label not in mentioned]):
+    if mentioned and (
+        unused := [
+            label for label in kb.labels if isinstance(label, str) and label not in mentioned
+        ]
+    ):
         print(f"warning: no rule mentions {', '.join(unused)}")
     return 0
 
@@ -138,4 +176,6 @@ def _parse_labels(text: str) -> list[Any]:
 
 
 def _number(count: int) -> str:
-    return f"{count:,}" if count < 10**12 else f"about 10^{round((count.bit_length() - 1) * 0.30103)}"
+    return (
+        f"{count:,}" if count < 10**12 else f"about 10^{round((count.bit_length() - 1) * 0.30103)}"
+    )

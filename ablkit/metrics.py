@@ -35,7 +35,10 @@ def consistency(estimator: Any, X: Any, y: Any) -> float:
     """Return the share of examples whose predicted labels entail the target, among any answers."""
     estimator, X = _last_step(estimator, X)
     data, log_proba = estimator._perceive(X)
-    inside = [space.contains(scores.argmax(axis=1)) for space, scores in spaces(estimator, data, y, log_proba)]
+    inside = [
+        space.contains(scores.argmax(axis=1))
+        for space, scores in spaces(estimator, data, y, log_proba)
+    ]
     return float(np.concatenate(inside).mean())
 
 
@@ -46,7 +49,9 @@ def log_likelihood(estimator: Any, X: Any, y: Any) -> float:
     """
     estimator, X = _last_step(estimator, X)
     data, log_proba = estimator._perceive(X)
-    totals = np.concatenate([space.log_total(scores) for space, scores in spaces(estimator, data, y, log_proba)])
+    totals = np.concatenate(
+        [space.log_total(scores) for space, scores in spaces(estimator, data, y, log_proba)]
+    )
     return float(totals[np.isfinite(totals)].mean())
 
 
@@ -55,7 +60,9 @@ class _ConceptScorer:
 
     def __call__(self, estimator: Any, X: Any, y: Any = None, concepts: Any = None) -> float:
         if concepts is None:
-            raise ValueError("This scorer needs concepts=. Pass it with sklearn.set_config(enable_metadata_routing=True).")
+            raise ValueError(
+                "This scorer needs concepts=. Pass it with sklearn.set_config(enable_metadata_routing=True)."
+            )
         return concept_accuracy(estimator, X, concepts)
 
     def get_metadata_routing(self) -> MetadataRequest:

@@ -18,7 +18,14 @@ from sklearn.metrics import ConfusionMatrixDisplay
 from ablkit.learning import AbductiveEstimator, Phase
 from ablkit.learning._supervision import check_concepts
 
-__all__ = ["plot_concept_curves", "plot_confusion", "plot_dependencies", "plot_history", "plot_search", "plot_space_size"]
+__all__ = [
+    "plot_concept_curves",
+    "plot_confusion",
+    "plot_dependencies",
+    "plot_history",
+    "plot_search",
+    "plot_space_size",
+]
 
 
 def _axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.0)) -> Axes:
@@ -34,8 +41,12 @@ def plot_history(estimator: AbductiveEstimator, ax: Axes | None = None) -> Axes:
     ax, history = _axes(ax), estimator.history_
     epochs, right = [row["epoch"] for row in history], ax.twinx()
     lines = []
-    for number, key in enumerate(key for key in ("consistent", "unexplained", "valid_acc", "loss") if key in history[0]):
-        lines += (right if key == "loss" else ax).plot(epochs, [row[key] for row in history], ".-", color=_colour(number), label=key)
+    for number, key in enumerate(
+        key for key in ("consistent", "unexplained", "valid_acc", "loss") if key in history[0]
+    ):
+        lines += (right if key == "loss" else ax).plot(
+            epochs, [row[key] for row in history], ".-", color=_colour(number), label=key
+        )
     ax.set(xlabel="epoch", ylabel="share of examples", ylim=(-0.03, 1.03))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
@@ -44,30 +55,47 @@ def plot_history(estimator: AbductiveEstimator, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def plot_concept_curves(estimator: AbductiveEstimator, labels: Sequence[Any] | None = None, ax: Axes | None = None) -> Axes:
+def plot_concept_curves(
+    estimator: AbductiveEstimator, labels: Sequence[Any] | None = None, ax: Axes | None = None
+) -> Axes:
     """Plot each label's accuracy by step, with the start of each phase.
 
     The net must have had a `ConceptMonitor` among its callbacks.
     """
-    monitors = [c for _, c in getattr(estimator.perception_, "callbacks_", ()) if hasattr(c, "records_")]
+    monitors = [
+        c for _, c in getattr(estimator.perception_, "callbacks_", ()) if hasattr(c, "records_")
+    ]
     if not monitors or not monitors[0].records_:
-        raise ValueError("Nothing was measured: add ablkit.perception.ConceptMonitor to the net's callbacks, and fit again.")
+        raise ValueError(
+            "Nothing was measured: add ablkit.perception.ConceptMonitor to the net's callbacks, and fit again."
+        )
     ax, records, kb = _axes(ax), monitors[0].records_, estimator.kb_
     for label in kb.labels if labels is None else labels:
         (code,) = kb.encode([label])
-        ax.plot([r["step"] for r in records], [r["by_label"][code] for r in records], label=str(label))
+        ax.plot(
+            [r["step"] for r in records], [r["by_label"][code] for r in records], label=str(label)
+        )
     for phase in estimator.phases_[1:]:
         ax.axvline(phase["start"], color="grey", linestyle="--", linewidth=0.8)
-    ax.set(xlabel="step" + " (dashes: a phase begins)" * (len(estimator.phases_) > 1), ylabel="accuracy", ylim=(-0.03, 1.03))
+    ax.set(
+        xlabel="step" + " (dashes: a phase begins)" * (len(estimator.phases_) > 1),
+        ylabel="accuracy",
+        ylim=(-0.03, 1.03),
+    )
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.legend(loc="lower right", ncols=2)
     return ax
 
 
-def plot_confusion(estimator: AbductiveEstimator, X: Any, concepts: Any, ax: Axes | None = None) -> Axes:
+def plot_confusion(
+    estimator: AbductiveEstimator, X: Any, concepts: Any, ax: Axes | None = None
+) -> Axes:
     """Plot true against predicted concept labels."""
     data, log_proba = estimator._perceive(X)
-    truth, names = check_concepts(concepts, data.lengths, estimator.kb_), list(map(str, estimator.kb_.labels))
+    truth, names = (
+        check_concepts(concepts, data.lengths, estimator.kb_),
+        list(map(str, estimator.kb_.labels)),
+    )
     display = ConfusionMatrixDisplay.from_predictions(
         truth[truth >= 0],
         log_proba.argmax(axis=1)[truth >= 0],
@@ -88,7 +116,9 @@ def plot_search(search: Any, x: str = "tau", by: str = "selector", ax: Axes | No
     """
     results = search.cv_results_
     best: dict[str, dict[str, tuple[float, float]]] = {}
-    for params, mean, spread in zip(results["params"], results["mean_test_score"], results["std_test_score"], strict=True):
+    for params, mean, spread in zip(
+        results["params"], results["mean_test_score"], results["std_test_score"], strict=True
+    ):
         if x not in params or by not in params:
             raise ValueError(f"The search varies {sorted(params)}; choose x= and by= among them.")
         line = best.setdefault(str(params[by]), {})
@@ -98,7 +128,12 @@ def plot_search(search: Any, x: str = "tau", by: str = "selector", ax: Axes | No
         places = np.array(list(map(ticks.index, line))) + 0.04 * (number - (len(best) - 1) / 2)
         means, spreads = zip(*line.values(), strict=True)
         ax.errorbar(places, means, spreads, marker="o", capsize=3, label=name)
-    ax.set(xlabel=x, ylabel="test score, with its spread over folds", xticks=range(len(ticks)), xticklabels=ticks)
+    ax.set(
+        xlabel=x,
+        ylabel="test score, with its spread over folds",
+        xticks=range(len(ticks)),
+        xticklabels=ticks,
+    )
     ax.legend(title=by)
     return ax
 
@@ -107,35 +142,61 @@ def plot_dependencies(phases: Sequence[Phase], ax: Axes | None = None) -> Axes:
     """Draw each rule, coloured by the phase that adds it, with arrows to the rules that use it."""
     rules = phases[-1].rules
     if not 0 < len(rules) <= 200:
-        raise ValueError(f"A dependency graph takes 1 to 200 logic rules, and there are {len(rules)}.")
+        raise ValueError(
+            f"A dependency graph takes 1 to 200 logic rules, and there are {len(rules)}."
+        )
     graph = nx.DiGraph()
     graph.add_nodes_from(range(len(rules)))
-    graph.add_edges_from((i, j) for (i, a), (j, b) in itertools.permutations(enumerate(rules), 2) if a.head in b.body)
+    graph.add_edges_from(
+        (i, j) for (i, a), (j, b) in itertools.permutations(enumerate(rules), 2) if a.head in b.body
+    )
     components = nx.condensation(graph)
-    layers = [sorted(n for c in layer for n in components.nodes[c]["members"]) for layer in nx.topological_generations(components.reverse())]
+    layers = [
+        sorted(n for c in layer for n in components.nodes[c]["members"])
+        for layer in nx.topological_generations(components.reverse())
+    ]
     places: dict[int, tuple[float, float]] = {}
     for depth, layer in enumerate(layers):
-        layer.sort(key=lambda n: np.mean([places[m][1] for m in graph[n] if m in places] or [0]), reverse=True)
+        layer.sort(
+            key=lambda n: np.mean([places[m][1] for m in graph[n] if m in places] or [0]),
+            reverse=True,
+        )
         places |= {node: (-depth, (len(layer) - 1) / 2 - i) for i, node in enumerate(layer)}
     ax = _axes(ax, (2.0 * len(layers) + 2, 0.55 * max(map(len, layers)) + 1.5))
     first = [next(p for p, phase in enumerate(phases) if rule in phase.rules) for rule in rules]
     boxes = {}
     for node, rule in enumerate(rules):
         text = rule.head + (f"\n{', '.join(sorted(map(str, rule.labels)))}" if rule.labels else "")
-        style = {"boxstyle": "round", "facecolor": np.add(np.multiply(_colour(first[node]), 0.4), 0.6), "edgecolor": "grey"}
-        boxes[node] = ax.text(*places[node], text, ha="center", va="center", fontsize=8, bbox=style).get_bbox_patch()
+        style = {
+            "boxstyle": "round",
+            "facecolor": np.add(np.multiply(_colour(first[node]), 0.4), 0.6),
+            "edgecolor": "grey",
+        }
+        boxes[node] = ax.text(
+            *places[node], text, ha="center", va="center", fontsize=8, bbox=style
+        ).get_bbox_patch()
     for a, b in graph.edges:
         arrow = {"arrowstyle": "->", "color": "grey", "patchA": boxes[a], "patchB": boxes[b]}
         ax.annotate("", places[b], places[a], arrowprops=arrow, zorder=4)
-    added = [phase.labels[len(before) :] for before, phase in zip([(), *(p.labels for p in phases)], phases, strict=False)]
-    handles = [Patch(color=_colour(p), alpha=0.4, label=f"{p + 1}: {', '.join(map(str, new))}") for p, new in enumerate(added)]
+    added = [
+        phase.labels[len(before) :]
+        for before, phase in zip([(), *(p.labels for p in phases)], phases, strict=False)
+    ]
+    handles = [
+        Patch(color=_colour(p), alpha=0.4, label=f"{p + 1}: {', '.join(map(str, new))}")
+        for p, new in enumerate(added)
+    ]
     ax.legend(handles=handles, title="phase", loc="upper right", fontsize=8)
-    ax.set(xlim=(0.5 - len(layers), 1.0), ylim=(-max(map(len, layers)) / 2, max(map(len, layers)) / 2))
+    ax.set(
+        xlim=(0.5 - len(layers), 1.0), ylim=(-max(map(len, layers)) / 2, max(map(len, layers)) / 2)
+    )
     ax.set_axis_off()
     return ax
 
 
-def plot_space_size(sizes: Mapping[str, Mapping[int, float]], xlabel: str = "digits", ax: Axes | None = None) -> Axes:
+def plot_space_size(
+    sizes: Mapping[str, Mapping[int, float]], xlabel: str = "digits", ax: Axes | None = None
+) -> Axes:
     """Plot the size of the abduction space on a log scale. `sizes` maps names to {x: size}."""
     ax = _axes(ax)
     for name, line in sizes.items():

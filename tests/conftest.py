@@ -1,12 +1,17 @@
 import itertools
+import os
 
 import pytest
 import torch
+from threadpoolctl import threadpool_limits
 
 from ablkit import load_kb
 from ablkit.datasets import DIGITS, load_digit_sums, rule_file
 
+# Tests run side by side, and on tiny arrays.
+os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+threadpool_limits(1)
 
 
 @pytest.fixture
@@ -41,3 +46,8 @@ def sum_kb():
 @pytest.fixture
 def addition_kb():
     return load_kb(rule_file("addition"), DIGITS, query="addition")
+
+
+@pytest.fixture
+def four():
+    return load_kb(sum, labels=range(4))

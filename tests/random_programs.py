@@ -15,7 +15,11 @@ class PythonProgram:
 
     def number(self, depth=2):
         if depth <= 0:
-            return self.pick(*self.names, f"z[{self.random.randrange(-2, LENGTH)}]", str(self.random.randrange(-2, 6)))
+            return self.pick(
+                *self.names,
+                f"z[{self.random.randrange(-2, LENGTH)}]",
+                str(self.random.randrange(-2, 6)),
+            )
         x, y, test = self.number(depth - 1), self.number(depth - 1), self.test(depth - 1)
         k = self.pick(2, 3, 5, -3)
         return self.pick(
@@ -42,7 +46,11 @@ class PythonProgram:
         )  # fmt: skip
 
     def block(self, depth, in_loop=False):
-        return [line for _ in range(self.random.randint(1, 2)) for line in self.statement(depth, in_loop)]
+        return [
+            line
+            for _ in range(self.random.randint(1, 2))
+            for line in self.statement(depth, in_loop)
+        ]
 
     def statement(self, depth, in_loop):
         kind = self.random.randrange(9 if depth else 5)
@@ -50,18 +58,37 @@ class PythonProgram:
             return [
                 [f"{self.pick('a', 'b')} = {self.number()}"],
                 [f"{self.pick('a', 'b')} += {self.number(1)}"],
-                [self.pick(f"items.append({self.number(1)})", f"counts[{self.number(1)} % 2] += 1", "a, b = b, a")],
-                [f"if {self.test()}:", "    " + self.pick(f"return {self.number(1)}", "return None", *["break", "continue"] * in_loop)],
+                [
+                    self.pick(
+                        f"items.append({self.number(1)})",
+                        f"counts[{self.number(1)} % 2] += 1",
+                        "a, b = b, a",
+                    )
+                ],
+                [
+                    f"if {self.test()}:",
+                    "    "
+                    + self.pick(
+                        f"return {self.number(1)}", "return None", *["break", "continue"] * in_loop
+                    ),
+                ],
                 ["if items:", "    b = items.pop()"],
             ][kind]
         if kind < 7:
-            head, then, otherwise = self.test(), self.block(depth - 1, in_loop), self.block(depth - 1, in_loop)
+            head, then, otherwise = (
+                self.test(),
+                self.block(depth - 1, in_loop),
+                self.block(depth - 1, in_loop),
+            )
             return [f"if {head}:", *indent(then), "else:", *indent(otherwise)]
         self.names.append(name := f"x{depth}")
         body = self.block(depth - 1, True)
         self.names.pop()
         if kind == 7:
-            return [f"for {name} in {self.pick('z', 'z[1:3]', 'range(z[0])', '[v for v in z if v % 2]')}:", *indent(body)]
+            return [
+                f"for {name} in {self.pick('z', 'z[1:3]', 'range(z[0])', '[v for v in z if v % 2]')}:",
+                *indent(body),
+            ]
         return [f"{name} = z[1]", f"while {name} > 0:", f"    {name} -= 2", *indent(body)]
 
     def source(self):
@@ -103,10 +130,22 @@ class PrologProgram:
         if depth <= 0:
             return simple
         other = self.test(names, 0)
-        shared = [simple, f"\\+ ({other})", f"({simple} ; {other})", f"{x} = {y}", f"{x} \\= {y}", f"small({x})"]
+        shared = [
+            simple,
+            f"\\+ ({other})",
+            f"({simple} ; {other})",
+            f"{x} = {y}",
+            f"{x} \\= {y}",
+            f"small({x})",
+        ]
         if self.problog:
             return self.pick(*shared, f"coin({x})", f"\\+ coin({y})", "lucky")
-        return self.pick(*shared, f"{x} == {y}", f"memberchk({x}, [1, {y}])", f"forall(member(E, [{x}, {y}]), E < 3)")
+        return self.pick(
+            *shared,
+            f"{x} == {y}",
+            f"memberchk({x}, [1, {y}])",
+            f"forall(member(E, [{x}, {y}]), E < 3)",
+        )
 
     def goal(self, names, level):
         """Return a goal that binds a new variable, and add it to `names`."""
@@ -149,7 +188,11 @@ class PrologProgram:
             f"walk([H|T], Acc, Out) :- H =< {self.pick(1, 2)}, walk(T, Acc, Rest), Out is Rest + H.",
         ]  # fmt: skip
         if self.problog:
-            lines += ["0.3::coin(X).", "0.6::lucky.", "0.5::die(X, X); 0.2::die(X, 0); 0.1::die(X, Y) :- Y is X + 1."]
+            lines += [
+                "0.3::coin(X).",
+                "0.6::lucky.",
+                "0.5::die(X, X); 0.2::die(X, 0); 0.1::die(X, Y) :- Y is X + 1.",
+            ]
         else:
             lines += ["ones(N) --> [1], ones(M), { N is M + 1 }.", "ones(0) --> []."]
         for level in range(2):

@@ -28,7 +28,9 @@ RULE_SETS = {}
 
 def rule_set(prolog, labels, length, target, count, small=4):
     def register(function):
-        RULE_SETS[function.__name__] = RuleSet(function, prolog, list(labels), length, target, count, small)
+        RULE_SETS[function.__name__] = RuleSet(
+            function, prolog, list(labels), length, target, count, small
+        )
         return function
 
     return register

@@ -3,11 +3,11 @@
 import os
 
 import pytest
-from brute import assert_fully_compiled, assert_matches_engine
-from random_programs import LENGTH, PrologProgram, PythonProgram
 
 from ablkit import load_kb
 from ablkit.abduction import _planner
+from brute import assert_fully_compiled, assert_matches_engine
+from random_programs import LENGTH, PrologProgram, PythonProgram
 
 SCALE = int(os.environ.get("ABLKIT_FUZZ", "1"))
 

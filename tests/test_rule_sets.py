@@ -1,8 +1,8 @@
 import pytest
-from brute import assert_fully_compiled, assert_matches_engine
-from rule_sets import RULE_SETS
 
 from ablkit import load_kb
+from brute import assert_fully_compiled, assert_matches_engine
+from rule_sets import RULE_SETS
 
 
 @pytest.fixture(params=["python", "prolog"])

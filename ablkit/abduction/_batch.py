@@ -75,7 +75,9 @@ class SpaceBatch:
     def contains(self, labels: Array) -> Array:
         """Tell for each example whether its label indices are a candidate."""
         if labels.shape != (self.offsets[-1],):
-            raise ValueError(f"Expected {self.offsets[-1]} label indices, but got shape {labels.shape}.")
+            raise ValueError(
+                f"Expected {self.offsets[-1]} label indices, but got shape {labels.shape}."
+            )
         return self._graph.contains(labels, self.n_labels)
 
     def log_weight(self, labels: Array) -> Array:
@@ -90,14 +92,18 @@ class SpaceBatch:
         """Add up `top_k`'s candidates into soft labels, with (k, examples) weights."""
         size = int(self.offsets[-1]) * self.n_labels
         cells = np.arange(0, size, self.n_labels) + np.maximum(labels, 0)
-        return np.bincount(cells.ravel(), weights[:, self.owner].ravel(), size).reshape(-1, self.n_labels)
+        return np.bincount(cells.ravel(), weights[:, self.owner].ravel(), size).reshape(
+            -1, self.n_labels
+        )
 
     def restrict(self, allowed: Array) -> SpaceBatch:
         """Keep the candidates that use only the allowed (positions, labels) cells."""
         allowed = np.broadcast_to(allowed, (self.offsets[-1], self.n_labels))
         return self._with(self._graph.keeping(allowed.ravel()[self._graph.cell]))
 
-    def near(self, labels: Array, slack: int | None = 0, limit: ArrayLike | None = None) -> SpaceBatch:
+    def near(
+        self, labels: Array, slack: int | None = 0, limit: ArrayLike | None = None
+    ) -> SpaceBatch:
         """Keep the candidates that revise few of `labels`.
 
         They change at most `slack` more positions than the fewest possible, and at most

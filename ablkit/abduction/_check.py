@@ -30,7 +30,11 @@ def sample_codes(allowed: Array, count: int, rng: np.random.Generator) -> Array:
 
 def _samples(engine: Engine, length: int) -> int:
     """Return how many sequences to ask about: fewer if the engine is slow."""
-    return int(np.clip(8_000 // (engine.kb.query_cost * length), 2, 64)) if engine.kb.query_cost > 1 else 64
+    return (
+        int(np.clip(8_000 // (engine.kb.query_cost * length), 2, 64))
+        if engine.kb.query_cost > 1
+        else 64
+    )
 
 
 def check_programs(engine: Engine, programs: Mapping[Case, sym.Program]) -> None:
@@ -39,7 +43,10 @@ def check_programs(engine: Engine, programs: Mapping[Case, sym.Program]) -> None
     traced = list({id(p): case for case, p in programs.items() if p.opaque is not True}.values())
     cases = traced[:: 1 + len(traced) * engine.kb.query_cost // 500]
     many = _samples(engine, cases[0].length) if cases else 0
-    blocks = [sample_codes(engine.allowed(c.length), many if i < 2 else 1, rng) for i, c in enumerate(cases)]
+    blocks = [
+        sample_codes(engine.allowed(c.length), many if i < 2 else 1, rng)
+        for i, c in enumerate(cases)
+    ]
     answers = iter(engine.ask(cases, blocks))
     for case, block in zip(cases, blocks, strict=True):
         for codes in block.tolist():
@@ -65,7 +72,9 @@ def check_roots(engine: Engine, store: Store, goals: Sequence[Goal], roots: Sequ
     for codes in (members, misses):
         rows = codes.reshape(-1, 1, length)
         answers = engine.ask([goals[pick].case for pick in picks], list(rows))
-        for pick, row, entailed, got in zip(picks, rows, answers, spaces.log_weight(codes), strict=True):
+        for pick, row, entailed, got in zip(
+            picks, rows, answers, spaces.log_weight(codes), strict=True
+        ):
             expected = engine.kb.matcher.total(entailed, goals[pick].target)
             if not math.isclose(expected, got, rel_tol=1e-7, abs_tol=1e-7):
                 raise _disagreement(engine, row[0].tolist())
@@ -93,4 +102,6 @@ def _close(first: Mapping, second: Mapping) -> bool:
 
 
 def _disagreement(engine: Engine, codes: list[int]) -> UnsupportedError:
-    return UnsupportedError(f"the compiled rules and the engine disagree on {engine.kb.decode(codes)}")
+    return UnsupportedError(
+        f"the compiled rules and the engine disagree on {engine.kb.decode(codes)}"
+    )

@@ -32,7 +32,9 @@ class Engine:
     def ask(self, cases: Sequence[Case], blocks: Sequence[Array]) -> list[Answers]:
         """Return the answers for each row of each case's block of label indices."""
         answers: list[Answers] = []
-        for world, group in itertools.groupby(zip(cases, blocks, strict=True), lambda p: p[0].world):
+        for world, group in itertools.groupby(
+            zip(cases, blocks, strict=True), lambda p: p[0].world
+        ):
             sequences: list[list] = []
             contexts: list = []
             for case, block in group:

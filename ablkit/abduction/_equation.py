@@ -21,7 +21,9 @@ def expand_equations(body: sym.Expr, totals: list[int], max_nodes: int) -> Layer
     """Return the diagram of `body == total` for each of `totals`."""
     pool, size = body.pool, body.pool.sizes[0]
     terms = {sym.variable_of(term): (weight, term.data) for term, weight in sym.terms_of(body)}
-    weights, tables = zip(*(terms.get(i, (0, (0,) * size)) for i in range(pool.length)), strict=True)
+    weights, tables = zip(
+        *(terms.get(i, (0, (0,) * size)) for i in range(pool.length)), strict=True
+    )
     order = sorted(range(pool.length), key=lambda position: abs(weights[position]))
     steps = [[weights[position] * entry for entry in tables[position]] for position in order]
     # What the positions after each one can contribute.

@@ -41,7 +41,9 @@ class Graph:
             edge_weights += [weight, np.zeros(len(inner))]
             ends[:, example] = n_nodes, sink
             n_nodes = sink + 1
-        source, target, cell = (np.concatenate(x).astype(np.int64) for x in (sources, targets, flat))
+        source, target, cell = (
+            np.concatenate(x).astype(np.int64) for x in (sources, targets, flat)
+        )
         return cls(source, target, cell, np.concatenate(edge_weights), ends, n_nodes)
 
     @classmethod

@@ -123,7 +123,9 @@ def sweep(
 
 
 @njit(cache=True, nogil=True)
-def follow(source: Array, target: Array, cell: Array, labels: Array, n_labels: int, reached: Array) -> None:
+def follow(
+    source: Array, target: Array, cell: Array, labels: Array, n_labels: int, reached: Array
+) -> None:
     """Spread `reached` along the edges that agree with one label for each position."""
     for edge in range(source.size):
         if reached[source[edge]] and labels[cell[edge] // n_labels] == cell[edge] % n_labels:

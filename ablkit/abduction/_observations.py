@@ -56,7 +56,14 @@ class Observations:
         others = [Goal(case._replace(world=w), target) for w in worlds for case, target in goals]
         store, roots = planner.roots(goals + others)
         roots = roots.reshape(-1, len(goals)).T[index]
-        return cls(Searcher(planner.engine), store, np.fromiter(goals, object, len(goals))[index], roots, lengths, {})
+        return cls(
+            Searcher(planner.engine),
+            store,
+            np.fromiter(goals, object, len(goals))[index],
+            roots,
+            lengths,
+            {},
+        )
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -111,12 +118,16 @@ class Observations:
     def log_sizes(self) -> Array:
         """The log of each space's total weight, by example and world; 0 if empty or searched."""
         roots, inverse = np.unique(self._roots, return_inverse=True)
-        new = np.array([root for root in roots.tolist() if root >= 0 and root not in self._sizes], np.int64)
+        new = np.array(
+            [root for root in roots.tolist() if root >= 0 and root not in self._sizes], np.int64
+        )
         if len(new):
             graph = self._store.graph(new, np.zeros(len(new), np.int64))
             totals = graph.sweep(np.zeros((self.lengths.max(), self._store.n_labels)), False)[0]
             self._sizes.update(zip(new.tolist(), totals[graph.ends[0]].tolist(), strict=True))
-        return np.array([self._sizes.get(root, 0.0) for root in roots.tolist()])[inverse].reshape(self._roots.shape)
+        return np.array([self._sizes.get(root, 0.0) for root in roots.tolist()])[inverse].reshape(
+            self._roots.shape
+        )
 
     def forget(self) -> None:
         """Drop the answers that searches have remembered."""
@@ -194,6 +205,8 @@ class Observations:
             mine = range(*np.searchsorted(owners, [owner, owner + 1]))
             rows = np.arange(self.offsets[example], self.offsets[example + 1])
             cells.append(np.concatenate([results[i][0] for i in mine]) + rows * n_labels)
-            weights.append(np.concatenate([results[i][1] + priors[example, worlds[i]] for i in mine]))
+            weights.append(
+                np.concatenate([results[i][1] + priors[example, worlds[i]] for i in mine])
+            )
             finished.append(all(results[i][2] for i in mine))
         return Graph.of_chains(cells, weights), np.array(finished)

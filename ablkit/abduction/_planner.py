@@ -147,7 +147,9 @@ class Planner:
             roots = self._tabulate(goals, opaque)
         except LimitError as error:
             raise LimitError(f"{reason}; {error}") from None
-        partial = any(table.codes.size for (c, r), table in self._tables.items() if opaque.get(c) is r)
+        partial = any(
+            table.codes.size for (c, r), table in self._tables.items() if opaque.get(c) is r
+        )
         if partial and pool.priors:
             raise UnsupportedError(reason)
         conditions: dict[tuple[int, object], sym.Value] = {}
@@ -160,12 +162,18 @@ class Planner:
         try:
             built = self._add(length, list(conditions.values()), cap)
         except LimitError as error:
-            raise LimitError(str(error) if cap == math.inf else "a table is cheaper than compiling") from None
+            raise LimitError(
+                str(error) if cap == math.inf else "a table is cheaper than compiling"
+            ) from None
         compiled = dict(zip(conditions, built, strict=True))
         for i, (case, target) in enumerate(goals):
             roots[i] = self.store.unite(roots[i], compiled[id(programs[case]), target])
         check_roots(self.engine, self.store, goals, roots)
-        why = f"the engine tabulated a part, at {reason}" if partial else "the compiler follows the rules"
+        why = (
+            f"the engine tabulated a part, at {reason}"
+            if partial
+            else "the compiler follows the rules"
+        )
         self.plans[length] = Plan("compile", why)
         return roots
 
@@ -185,7 +193,9 @@ class Planner:
         known.update(new)
         return {case: known[case] for case in cases}
 
-    def _trace_case(self, pool: sym.Pool, case: Case, known: dict[Case, sym.Program]) -> sym.Program:
+    def _trace_case(
+        self, pool: sym.Pool, case: Case, known: dict[Case, sym.Program]
+    ) -> sym.Program:
         kb = self._kb
         labels = []
         for position, row in enumerate(self.engine.allowed(case.length)):
@@ -221,7 +231,9 @@ class Planner:
         limit = self._kb.limits.table // self._kb.query_cost
         try:
             self._pool(length).budget = self._kb.limits.work
-            live = {case: sym.or_(p.opaque, *(g for g, _ in p.answers)) for case, p in programs.items()}
+            live = {
+                case: sym.or_(p.opaque, *(g for g, _ in p.answers)) for case, p in programs.items()
+            }
             size = sum(self._count(length, region, 100_000) for region in live.values())
         except LimitError:
             return math.inf
@@ -232,7 +244,9 @@ class Planner:
 
     # Tabulating
 
-    def _region(self, length: int, region: sym.Value, cap: float = math.inf) -> tuple[int, int, Store]:
+    def _region(
+        self, length: int, region: sym.Value, cap: float = math.inf
+    ) -> tuple[int, int, Store]:
         """Return the size of a condition, its root, and the store that holds it."""
         pool = self._pool(length)
         if (Planner, region) not in pool.memo:
@@ -260,7 +274,9 @@ class Planner:
         if not rows:
             return [EMPTY] * len(goals)
         owner, code, weight = map(np.concatenate, (owners, codes, weights))
-        return self.store.add(Layers.of_rows(owner, len(goals), code, weight, len(kb.labels))).tolist()
+        return self.store.add(
+            Layers.of_rows(owner, len(goals), code, weight, len(kb.labels))
+        ).tolist()
 
     def _fill(self, length: int, regions: dict[Case, sym.Value]) -> dict[Case, Table]:
         kb = self._kb

@@ -94,17 +94,25 @@ class Searcher:
         """File some uniform samples, and take up all that are filed under each target."""
         needy = [h for h in hunts if len(self._explains.get(h.goal, ())) < _KEPT_PER_ANSWER]
         if needy and count:
-            self._try(needy, [_uniform(np.isfinite(h.scores), count, rng) for h in needy], file=True)
+            self._try(
+                needy, [_uniform(np.isfinite(h.scores), count, rng) for h in needy], file=True
+            )
         for hunt in hunts:
             case, target = hunt.goal
             keys = self._explains.get(hunt.goal, [])
             if keys and not np.isfinite(hunt.scores).all():
                 codes = np.frombuffer(b"".join(keys), _CODE).reshape(len(keys), -1)
-                keys = list(itertools.compress(keys, np.isfinite(hunt.scores[np.arange(case.length), codes]).all(axis=1)))
+                keys = list(
+                    itertools.compress(
+                        keys, np.isfinite(hunt.scores[np.arange(case.length), codes]).all(axis=1)
+                    )
+                )
             if keys and not self._matcher.is_soft and type(self._answers[case][keys[0]]) is tuple:
                 hunt.found |= dict.fromkeys(keys, 0.0)
             else:
-                hunt.found |= {key: self._matcher.total(self._answers[case][key], target) for key in keys}
+                hunt.found |= {
+                    key: self._matcher.total(self._answers[case][key], target) for key in keys
+                }
 
     def _best_first(self, hunts: list[_Hunt], start: int, stop: int, wanted: int) -> None:
         """Try the sequences ranked from `start` up to `stop`."""
@@ -114,7 +122,10 @@ class Searcher:
         graph = Graph.of_everything(offsets, scores.shape[1])
         labels, ranked = graph.top_k(scores, stop + 1, max(lengths))
         counts = np.isfinite(ranked[:stop]).sum(axis=0)
-        self._try(hunts, [labels[start : counts[i], offsets[i] : offsets[i + 1]] for i in range(len(hunts))])
+        self._try(
+            hunts,
+            [labels[start : counts[i], offsets[i] : offsets[i + 1]] for i in range(len(hunts))],
+        )
         for hunt, bound in zip(hunts, ranked[stop], strict=True):
             # No weight is above one, so no untried sequence scores above `bound`.
             proven = np.count_nonzero(hunt.candidates()[2] >= bound) if hunt.found else 0
@@ -122,7 +133,10 @@ class Searcher:
 
     def _repair(self, hunts: list[_Hunt], budget: int, rng: np.random.Generator | None) -> None:
         """Change one position at a time towards the target, and restart when stuck."""
-        walks = [_Walk(hunt.scores, rng or np.random.default_rng(0), sampled=rng is not None) for hunt in hunts]
+        walks = [
+            _Walk(hunt.scores, rng or np.random.default_rng(0), sampled=rng is not None)
+            for hunt in hunts
+        ]
         while True:
             pairs = [
                 (hunt, walk)
@@ -134,15 +148,24 @@ class Searcher:
             answers = self._try([hunt for hunt, _ in pairs], [walk.propose() for _, walk in pairs])
             for (hunt, walk), rows in zip(pairs, answers, strict=True):
                 target = hunt.goal.target
-                walk.move([min((_distance(a, target) for a in row), default=math.inf) for row in rows])
+                walk.move(
+                    [min((_distance(a, target) for a in row), default=math.inf) for row in rows]
+                )
 
-    def _try(self, hunts: list[_Hunt], proposals: list[Array], file: bool = False) -> list[list[Answers]]:
-        keys = [np.ascontiguousarray(p, _CODE).view(f"V{4 * p.shape[1]}").ravel().tolist() for p in proposals]
+    def _try(
+        self, hunts: list[_Hunt], proposals: list[Array], file: bool = False
+    ) -> list[list[Answers]]:
+        keys = [
+            np.ascontiguousarray(p, _CODE).view(f"V{4 * p.shape[1]}").ravel().tolist()
+            for p in proposals
+        ]
         fresh: dict[Case, dict[bytes, None]] = {}
         for hunt, rows in zip(hunts, keys, strict=True):
             known = self._answers.setdefault(hunt.goal.case, {})
             fresh.setdefault(hunt.goal.case, {}).update({k: None for k in rows if k not in known})
-        blocks = [np.frombuffer(b"".join(rows), _CODE).reshape(-1, c.length) for c, rows in fresh.items()]
+        blocks = [
+            np.frombuffer(b"".join(rows), _CODE).reshape(-1, c.length) for c, rows in fresh.items()
+        ]
         answers = iter(self._ask(list(fresh), blocks))
         for case, new in fresh.items():
             self._size += len(new)

@@ -41,7 +41,9 @@ class AbductionSpace:
     [1, 2]
     """
 
-    def __init__(self, observed: Observations, decode: Callable[[Array], list], n_labels: int) -> None:
+    def __init__(
+        self, observed: Observations, decode: Callable[[Array], list], n_labels: int
+    ) -> None:
         self._observed, self._decode = observed, decode
         self._shape = int(observed.lengths[0]), n_labels
         self.exact = self.finished = bool(observed.exact[0])
@@ -49,7 +51,9 @@ class AbductionSpace:
     def count(self, mask: ArrayLike | None = None) -> int:
         """Return the exact number of sequences."""
         if not self.exact:
-            raise LimitError("A searched space cannot be counted; kb.describe() says why it is searched.")
+            raise LimitError(
+                "A searched space cannot be counted; kb.describe() says why it is searched."
+            )
         return self._prepare(np.zeros(self._shape), mask)[0].count()[0]
 
     def best(self, log_proba: ArrayLike, mask: ArrayLike | None = None) -> list[Any] | None:

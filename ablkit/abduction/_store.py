@@ -89,13 +89,20 @@ class Store:
         """Return a root for two spaces that share no sequence."""
         if EMPTY in (first, second):
             return max(first, second)
-        edges = np.r_[slice(*self._first[first : first + 2]), slice(*self._first[second : second + 2])]
+        edges = np.r_[
+            slice(*self._first[first : first + 2]), slice(*self._first[second : second + 2])
+        ]
         degrees = np.array([len(edges)])
         return int(self._append(degrees, self._cells[edges], self._children[edges], 0.0)[0])
 
-    def _append(self, degrees: Array, cells: Array, children: Array, weight: Array | float) -> Array:
+    def _append(
+        self, degrees: Array, cells: Array, children: Array, weight: Array | float
+    ) -> Array:
         nodes, edges = self.n_nodes + len(degrees), self.n_edges + len(cells)
-        self._first, self._end_weight = _grown(self._first, nodes + 1), _grown(self._end_weight, nodes)
+        self._first, self._end_weight = (
+            _grown(self._first, nodes + 1),
+            _grown(self._end_weight, nodes),
+        )
         self._cells, self._children = _grown(self._cells, edges), _grown(self._children, edges)
         self._first[self.n_nodes + 1 : nodes + 1] = self.n_edges + np.cumsum(degrees)
         self._end_weight[self.n_nodes : nodes] = weight

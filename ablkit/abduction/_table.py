@@ -44,7 +44,9 @@ class Table:
         self._weighted = any(issubclass(kind, Mapping) for kind in set(map(type, answers)))
         log_p = np.zeros(len(rows))
         if self._weighted:
-            chances = (row.values() if isinstance(row, Mapping) else [1] * len(row) for row in answers)
+            chances = (
+                row.values() if isinstance(row, Mapping) else [1] * len(row) for row in answers
+            )
             log_p[:] = [math.log(p) if p > 0 else -math.inf for row in chances for p in row]
         order = np.argsort(found, kind="stable")
         self._rows, self._log_p = rows[order], log_p[order]

@@ -71,7 +71,9 @@ class Matcher:
             return True
         if type(answer) is tuple and type(target) is tuple:
             return len(answer) == len(target) and all(map(self.matches, answer, target))
-        if type(answer) not in _NUMBERS or (type(answer) is type(target) is int and self.tolerance < 1):
+        if type(answer) not in _NUMBERS or (
+            type(answer) is type(target) is int and self.tolerance < 1
+        ):
             return False
         window = self.window(target)
         return window is not None and window[0] <= answer <= window[1]
@@ -138,10 +140,15 @@ class AnswerIndex:
         if window is None:
             ids = [self._ids[target]] if target in self._ids else []
         else:
-            lo, hi = bisect.bisect_left(self._numbers, window[0]), bisect.bisect(self._numbers, window[1])
+            lo, hi = (
+                bisect.bisect_left(self._numbers, window[0]),
+                bisect.bisect(self._numbers, window[1]),
+            )
             ids = [self._ids[answer] for answer in self._numbers[lo:hi]]
         return ids, [0.0] * len(ids)
 
 
 def _holds_float(value: Any) -> bool:
-    return any(map(_holds_float, value)) if type(value) is tuple else type(value) in (float, Fraction)
+    return (
+        any(map(_holds_float, value)) if type(value) is tuple else type(value) in (float, Fraction)
+    )

@@ -8,4 +8,28 @@ from ._formulas import FORMULA_SYMBOLS, evaluate_formula, make_formulas
 from ._images import Images, fetch_images
 from ._sentencing import FACTORS, load_sentencing, sentence, sentencing_kb
 
-__all__ = ["ADDITION_TABLE", "DIGITS", "FACTORS", "FORMULA_SYMBOLS", "HEX_DIGITS", "PIECES", "SYMBOLS", "Images", "Split", "add", "any_attack", "equation_kb", "evaluate_formula", "fetch_images", "load_digit_sums", "load_sentencing", "make_addition", "make_chess", "make_equations", "make_formulas", "rule_file", "sentence", "sentencing_kb"]
+__all__ = [
+    "ADDITION_TABLE",
+    "DIGITS",
+    "FACTORS",
+    "FORMULA_SYMBOLS",
+    "HEX_DIGITS",
+    "PIECES",
+    "SYMBOLS",
+    "Images",
+    "Split",
+    "add",
+    "any_attack",
+    "equation_kb",
+    "evaluate_formula",
+    "fetch_images",
+    "load_digit_sums",
+    "load_sentencing",
+    "make_addition",
+    "make_chess",
+    "make_equations",
+    "make_formulas",
+    "rule_file",
+    "sentence",
+    "sentencing_kb",
+]

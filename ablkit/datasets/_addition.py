@@ -47,12 +47,19 @@ def make_addition(
     decks = [rng.permutation(len(images)) for _ in range(-(-count * length // len(images)))]
     picks = np.concatenate(decks)[: count * length].reshape(count, length)
     values = np.asarray(classes)[picks]
-    y = np.array([add(row, base=base) for row in values.tolist()], np.int64 if base**digits < 2**62 else object)
+    y = np.array(
+        [add(row, base=base) for row in values.tolist()],
+        np.int64 if base**digits < 2**62 else object,
+    )
     return Split(images[picks], y, values if labels is None else np.array(labels)[values])
 
 
 def load_digit_sums(
-    *, n_examples: int = 1500, digits: int = 1, labels: Sequence[Any] | None = None, random_state: Any = None
+    *,
+    n_examples: int = 1500,
+    digits: int = 1,
+    labels: Sequence[Any] | None = None,
+    random_state: Any = None,
 ) -> tuple[Split, Split]:
     """Return training and test sums of scikit-learn's bundled 8x8 digits, which share no image."""
     from sklearn.datasets import load_digits
@@ -60,7 +67,14 @@ def load_digit_sums(
     data, rng = load_digits(), np.random.default_rng(random_state)
     images, order = data.images.astype(np.float32), rng.permutation(len(data.images))
     train, test = (
-        make_addition(images[part], data.target[part], digits=digits, n_examples=count, labels=labels, random_state=rng)
+        make_addition(
+            images[part],
+            data.target[part],
+            digits=digits,
+            n_examples=count,
+            labels=labels,
+            random_state=rng,
+        )
         for part, count in ((order[450:], n_examples), (order[:450], None))
     )
     return train, test

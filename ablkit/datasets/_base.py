@@ -42,7 +42,9 @@ def draw(classes: Array, wanted: Array, rng: np.random.Generator) -> Array:
     return picks.reshape(wanted.shape)
 
 
-def render(rows: Sequence[Sequence[int]], images: Array, classes: Array, rng: np.random.Generator) -> list[Array]:
+def render(
+    rows: Sequence[Sequence[int]], images: Array, classes: Array, rng: np.random.Generator
+) -> list[Array]:
     """Return images for sequences of classes that differ in length."""
     picks = draw(classes, np.concatenate(rows), rng)
     return np.split(images[picks], np.cumsum([len(row) for row in rows])[:-1])

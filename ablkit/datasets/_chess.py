@@ -36,7 +36,13 @@ def any_attack(pieces: Sequence[str], squares: Sequence[Sequence[int]]) -> bool:
 
 
 def make_chess(
-    images: Array, classes: Array, *, n_boards: int = 10_000, n_pieces: int = 4, size: int = 8, random_state: Any = None
+    images: Array,
+    classes: Array,
+    *,
+    n_boards: int = 10_000,
+    n_pieces: int = 4,
+    size: int = 8,
+    random_state: Any = None,
 ) -> Split:
     """Place random pieces on random squares. Images of class `i` stand for `PIECES[i]`.
 

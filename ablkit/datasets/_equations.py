@@ -46,13 +46,22 @@ def make_equations(
     """
     rng, lengths = np.random.default_rng(random_state), set(lengths)
     pools: dict[bool, dict[int, list[str]]] = {True: {}, False: {}}
-    numerals = {size: [n for n in range(2**size) if max(n.bit_length(), 1) == size] for size in range(1, max(lengths) - 3)}
+    numerals = {
+        size: [n for n in range(2**size) if max(n.bit_length(), 1) == size]
+        for size in range(1, max(lengths) - 3)
+    }
     for sizes in itertools.product(numerals, repeat=3):
-        for x, y, z in itertools.product(*map(numerals.__getitem__, sizes)) if sum(sizes) + 2 in lengths else ():
+        for x, y, z in (
+            itertools.product(*map(numerals.__getitem__, sizes))
+            if sum(sizes) + 2 in lengths
+            else ()
+        ):
             pools[operation(x, y) == z].setdefault(sum(sizes) + 2, []).append(f"{x:b}+{y:b}={z:b}")
     truths, rows = rng.random(n_examples) >= false_share, []
     shared = sorted(pools[True].keys() & pools[False].keys())
     for truth in truths.tolist():
         pool = pools[truth][rng.choice(shared)]
         rows.append(["01+=".index(symbol) for symbol in pool[rng.integers(len(pool))]])
-    return Split(render(rows, images, classes, rng), truths, [[SYMBOLS[i] for i in row] for row in rows])
+    return Split(
+        render(rows, images, classes, rng), truths, [[SYMBOLS[i] for i in row] for row in rows]
+    )

@@ -17,7 +17,11 @@ FORMULA_SYMBOLS = tuple("0123456789+-*/")
 def evaluate_formula(z: Sequence[str]) -> float | None:
     """Return the value of digits and operators in turn, or None if they make no formula."""
     digits, operators = z[::2], z[1::2]
-    if len(z) % 2 == 0 or not all(x.isdigit() for x in digits) or any(x.isdigit() for x in operators):
+    if (
+        len(z) % 2 == 0
+        or not all(x.isdigit() for x in digits)
+        or any(x.isdigit() for x in operators)
+    ):
         return None
     total, term = 0.0, float(digits[0])
     for sign, digit in zip(operators, map(float, digits[1:]), strict=True):
@@ -32,11 +36,19 @@ def evaluate_formula(z: Sequence[str]) -> float | None:
     return total + term
 
 
-def make_formulas(images: Array, classes: Array, formulas: Iterable[str], *, random_state: Any = None) -> Split:
+def make_formulas(
+    images: Array, classes: Array, formulas: Iterable[str], *, random_state: Any = None
+) -> Split:
     """Write formulas such as "3+4*2" in images. Class `i` stands for `FORMULA_SYMBOLS[i]`."""
     concepts = [list(formula) for formula in formulas]
     values = [evaluate_formula(z) if set(z) <= set(FORMULA_SYMBOLS) else None for z in concepts]
     if None in values:
-        raise ValueError(f"{''.join(concepts[values.index(None)])!r} is not a formula with a value.")
+        raise ValueError(
+            f"{''.join(concepts[values.index(None)])!r} is not a formula with a value."
+        )
     rows = [[FORMULA_SYMBOLS.index(symbol) for symbol in z] for z in concepts]
-    return Split(render(rows, images, classes, np.random.default_rng(random_state)), np.array(values), concepts)
+    return Split(
+        render(rows, images, classes, np.random.default_rng(random_state)),
+        np.array(values),
+        concepts,
+    )

@@ -32,10 +32,14 @@ def fetch_images(name: str, folder: str | os.PathLike[str] | None = None) -> Ima
                 raise ValueError(f"{path} lacks the arrays {missing}.")
             return Images(*(file[key] for key in Images._fields))
     if name not in _OPENML:
-        raise ValueError(f"Only {sorted(_OPENML)} can be downloaded. For {name!r}, pass the folder that holds {name}.npz.")
+        raise ValueError(
+            f"Only {sorted(_OPENML)} can be downloaded. For {name!r}, pass the folder that holds {name}.npz."
+        )
     from sklearn.datasets import fetch_openml
 
     number, cut, shape = _OPENML[name]
-    pixels, classes = fetch_openml(data_id=number, return_X_y=True, as_frame=False, parser="liac-arff")
+    pixels, classes = fetch_openml(
+        data_id=number, return_X_y=True, as_frame=False, parser="liac-arff"
+    )
     images, classes = pixels.astype(np.uint8).reshape(-1, *shape), classes.astype(np.int64)
     return Images(images[:cut], classes[:cut], images[cut:], classes[cut:])

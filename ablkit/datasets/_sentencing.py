@@ -18,25 +18,44 @@ from ablkit.learning import Examples
 
 from ._base import Split
 
-FACTORS = ("no_damage", "attitude", "surrender", "again", "young", "forgive", "tool", "indoor", "theft")
+FACTORS = (
+    "no_damage",
+    "attitude",
+    "surrender",
+    "again",
+    "young",
+    "forgive",
+    "tool",
+    "indoor",
+    "theft",
+)
 """Loss made good, confession, surrender, prior record, minor, forgiven, tool, burglary, pickpocketing."""
 
 _PARTS = {"labelled": "0_0.10", "train": "1_0.90", "test": "10"}
 _FLAGS = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "false": 0, "true": 1}
 
 
-def sentence(z: Sequence[int], amount: float, w: Sequence[float], a: float, b: float) -> dict[float, float] | None:
+def sentence(
+    z: Sequence[int], amount: float, w: Sequence[float], a: float, b: float
+) -> dict[float, float] | None:
     """Return the months, `(1 + w.z)(a * amount + b)`, weighted by how likely the factors are together."""
     no_damage, attitude, surrender, again, young, forgive, _, indoor, theft = z
     if (indoor and theft) or (forgive and not no_damage) or (surrender and not attitude):
         return None
-    months = (1 + sum(weight for weight, factor in zip(w, z, strict=True) if factor)) * (a * amount + b)
+    months = (1 + sum(weight for weight, factor in zip(w, z, strict=True) if factor)) * (
+        a * amount + b
+    )
     return {months: 1 - 0.9889 if again and young else 1.0}
 
 
 def sentencing_kb(scale: float = 1.0) -> KnowledgeBase:
     """Return the rules, with `w`, `a` and `b` to be learned and Gaussian noise of `scale` months."""
-    return load_kb(sentence, (0, 1), noise=Gaussian(scale), params={"w": [0.0] * len(FACTORS), "a": 0.0, "b": 6.0})
+    return load_kb(
+        sentence,
+        (0, 1),
+        noise=Gaussian(scale),
+        params={"w": [0.0] * len(FACTORS), "a": 0.0, "b": 6.0},
+    )
 
 
 def load_sentencing(folder: str | os.PathLike[str], part: str = "train") -> Split:
@@ -53,24 +72,41 @@ def load_sentencing(folder: str | os.PathLike[str], part: str = "train") -> Spli
         try:
             if line.strip():
                 sentences = json.loads(line)
-                texts[sentences[0]["ah"].strip()].append("\n".join(entry["sentence"] for entry in sentences))
+                texts[sentences[0]["ah"].strip()].append(
+                    "\n".join(entry["sentence"] for entry in sentences)
+                )
         except (LookupError, TypeError, ValueError, AttributeError) as error:
-            raise ValueError(f"{documents.name}:{number}: expected a list of objects with 'ah' and 'sentence' ({error!r}).") from None
+            raise ValueError(
+                f"{documents.name}:{number}: expected a list of objects with 'ah' and 'sentence' ({error!r})."
+            ) from None
     reader, rows = csv.DictReader(_lines(table)), []
     reader.fieldnames = [name.strip().lower() for name in reader.fieldnames or ()]
     flags = [f"{factor}_bool" for factor in FACTORS]
-    if missing := [name for name in ("ah", "sum", "year_num", *flags) if name not in reader.fieldnames]:
-        raise ValueError(f"{table.name}:1: expected a comma-separated header with the columns {missing}.")
+    if missing := [
+        name for name in ("ah", "sum", "year_num", *flags) if name not in reader.fieldnames
+    ]:
+        raise ValueError(
+            f"{table.name}:1: expected a comma-separated header with the columns {missing}."
+        )
     for row in reader:
         place = f"{table.name}:{reader.line_num}"
         if not any(str(value or "").strip() for value in row.values()):
             continue
         if None in row or None in row.values():
-            raise ValueError(f"{place}: the row does not have {len(reader.fieldnames)} values, as the header has.")
+            raise ValueError(
+                f"{place}: the row does not have {len(reader.fieldnames)} values, as the header has."
+            )
         if not texts[row["ah"].strip()]:
             raise ValueError(f"{place}: {documents.name} has no text for this case number.")
         factors = [_value(row, name, place) for name in flags]
-        rows.append((texts[row["ah"].strip()].pop(0), _value(row, "sum", place), _value(row, "year_num", place), factors))
+        rows.append(
+            (
+                texts[row["ah"].strip()].pop(0),
+                _value(row, "sum", place),
+                _value(row, "year_num", place),
+                factors,
+            )
+        )
     if not rows:
         raise ValueError(f"{table.name} holds no cases.")
     instances, amounts, months, concepts = map(list, zip(*rows, strict=True))
@@ -92,5 +128,7 @@ def _value(row: dict[str, str], name: str, place: str) -> Any:
         if not math.isfinite(value):
             raise ValueError
     except (KeyError, ValueError):
-        raise ValueError(f"{place}: {name} is {row[name]!r}, not {'0 or 1' if name.endswith('_bool') else 'a plain number'}.") from None
+        raise ValueError(
+            f"{place}: {name} is {row[name]!r}, not {'0 or 1' if name.endswith('_bool') else 'a plain number'}."
+        ) from None
     return value

@@ -15,7 +15,11 @@ from ablkit.exceptions import PluginError
 from . import _hooks
 
 _DISTRIBUTION = "ablkit-sklearn"
-_HOOKS = {"backend": "register_backends", "selector": "register_selectors", "curriculum": "register_curricula"}
+_HOOKS = {
+    "backend": "register_backends",
+    "selector": "register_selectors",
+    "curriculum": "register_curricula",
+}
 
 
 class Registry:
@@ -36,12 +40,16 @@ class Registry:
         self.owners: dict[tuple[str, str], str] = {}
         self.problems: list[str] = []
         # Built-ins go first, so that no stranger can take their names.
-        for point in sorted(points, key=lambda p: (_origin(p) != _DISTRIBUTION, _origin(p), p.name)):
+        for point in sorted(
+            points, key=lambda p: (_origin(p) != _DISTRIBUTION, _origin(p), p.name)
+        ):
             owner = f"{point.name} ({_origin(point)})"
             try:
                 offers = _offers(point)
             except (Exception, SystemExit) as error:
-                self.problems.append(f"The plugin {owner} is broken: {type(error).__name__}: {error}")
+                self.problems.append(
+                    f"The plugin {owner} is broken: {type(error).__name__}: {error}"
+                )
                 continue
             for kind, name, cls in offers:
                 if (kind, name) in self.owners:
@@ -61,7 +69,9 @@ class Registry:
         """Return the class that is registered under `name`."""
         if name not in self.entries[kind]:
             known = ", ".join(sorted(self.entries[kind]))
-            raise PluginError(" ".join([f"Unknown {kind} {name!r}. Known: {known}.", *self.problems]))
+            raise PluginError(
+                " ".join([f"Unknown {kind} {name!r}. Known: {known}.", *self.problems])
+            )
         return self.entries[kind][name]
 
 

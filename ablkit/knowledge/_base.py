@@ -193,7 +193,9 @@ class KnowledgeBase(ABC):
             )
         contexts = [None] * len(sequences) if contexts is None else contexts
         return [
-            max(row, key=row.__getitem__) if isinstance(row, Mapping) and row else next(iter(row), None)
+            max(row, key=row.__getitem__)
+            if isinstance(row, Mapping) and row
+            else next(iter(row), None)
             for row in self._answers(sequences, contexts)
         ]
 
@@ -264,7 +266,9 @@ class KnowledgeBase(ABC):
     def assume(self, facts: Mapping[str, Any]) -> Self:
         """Return this knowledge base with the given unknown facts settled."""
         if extra := set(facts) - set(self.unknown):
-            raise ValueError(f"{sorted(extra)} are not among the unknown facts, {list(self.unknown)}.")
+            raise ValueError(
+                f"{sorted(extra)} are not among the unknown facts, {list(self.unknown)}."
+            )
         unknown = {name: values for name, values in self.unknown.items() if name not in facts}
         return self.variant(facts={**self.facts, **facts}, unknown=unknown)
 

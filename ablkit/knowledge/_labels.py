@@ -18,7 +18,9 @@ class LabelSet:
 
     def __init__(self, labels: Iterable[Any]) -> None:
         if isinstance(labels, set | frozenset):
-            raise ValueError("labels must have an order, since it fixes the columns; a set has none.")
+            raise ValueError(
+                "labels must have an order, since it fixes the columns; a set has none."
+            )
         given = list(labels)
         separate = bool(given) and all(isinstance(entry, list | range) for entry in given)
         rows = [[plain(label) for label in row] for row in (given if separate else [given])]
@@ -50,7 +52,9 @@ class LabelSet:
         try:
             return [self._index[label] for label in map(plain, labels)]
         except KeyError as error:
-            raise ValueError(f"{error.args[0]!r} is not among the labels, {list(self.labels)}.") from None
+            raise ValueError(
+                f"{error.args[0]!r} is not among the labels, {list(self.labels)}."
+            ) from None
 
     def decode(self, codes: ArrayLike) -> list[Any]:
         """Return the labels at an array of indices."""

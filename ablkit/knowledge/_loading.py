@@ -11,7 +11,9 @@ from ablkit.extension import registry
 from ._base import KnowledgeBase
 
 
-def load_kb(source: Any, labels: Iterable[Any], *, backend: str | None = None, **options: Any) -> KnowledgeBase:
+def load_kb(
+    source: Any, labels: Iterable[Any], *, backend: str | None = None, **options: Any
+) -> KnowledgeBase:
     """Load rules.
 
     Parameters

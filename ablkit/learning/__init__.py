@@ -7,4 +7,15 @@ from ._explanation import Explanation, Explanations
 from ._selector import Batch, Selector
 from ._task import Task
 
-__all__ = ["AbductiveEstimator", "Batch", "Curriculum", "Examples", "Explanation", "Explanations", "Phase", "Selector", "Task", "load"]
+__all__ = [
+    "AbductiveEstimator",
+    "Batch",
+    "Curriculum",
+    "Examples",
+    "Explanation",
+    "Explanations",
+    "Phase",
+    "Selector",
+    "Task",
+    "load",
+]

@@ -87,14 +87,20 @@ class Data:
             bad = ~np.isfinite(instances.reshape(len(instances), -1)).all(axis=1)
             if bad.any():
                 row = np.repeat(index, self.sizes[index])[bad.argmax()]
-                raise ValueError(f"X holds NaN or inf in example {row}, at position {self.positions(index)[bad.argmax()]}.")
+                raise ValueError(
+                    f"X holds NaN or inf in example {row}, at position {self.positions(index)[bad.argmax()]}."
+                )
 
 
 def _sized(X: Any) -> Any:
+    if scipy.sparse.issparse(X):
+        return X.tocsr()
     if not hasattr(X, "__getitem__") and hasattr(X, "__array__"):
         X = np.asarray(X)
     if isinstance(X, str | dict) or not hasattr(X, "__getitem__") or getattr(X, "ndim", 1) == 0:
-        raise TypeError(f"X must be an array, a list of sequences, a Dataset or Examples, not {type(X).__name__}.")
+        raise TypeError(
+            f"X must be an array, a list of sequences, a Dataset or Examples, not {type(X).__name__}."
+        )
     return X
 
 
@@ -119,7 +125,11 @@ def _is_flat(X: Any) -> bool:
 
 def _sequence(item: Any, row: int) -> Any:
     """Return one example's instances, stacked. A Dataset's `(instances, target)` is unpacked."""
-    if type(item) is tuple and hasattr(item[0], "shape") and np.shape(item[0]) != np.shape(item[-1]):
+    if (
+        type(item) is tuple
+        and hasattr(item[0], "shape")
+        and np.shape(item[0]) != np.shape(item[-1])
+    ):
         item = item[0]
     item = _unwrapped(item)
     if isinstance(item, str) or np.isscalar(item) or getattr(item, "ndim", 1) == 0:
@@ -143,7 +153,10 @@ def stack_items(items: Sequence[Any]) -> Any:
     items = [_unwrapped(item) for item in items]
     if items and scipy.sparse.issparse(items[0]):
         return scipy.sparse.vstack(items, format="csr")
-    if any(isinstance(item, str | dict) for item in items) or len({np.shape(item) for item in items}) > 1:
+    if (
+        any(isinstance(item, str | dict) for item in items)
+        or len({np.shape(item) for item in items}) > 1
+    ):
         return np.fromiter(items, object, len(items))
     return np.array(items)
 
@@ -158,5 +171,7 @@ def concatenate(parts: Sequence[Any]) -> Any:
         return pandas.concat(parts, ignore_index=True)
     for row, part in enumerate(parts):
         if part.shape[1:] != parts[0].shape[1:]:
-            raise ValueError(f"Instances must have one shape, but there are {parts[0].shape[1:]} and, in entry {row}, {part.shape[1:]}.")
+            raise ValueError(
+                f"Instances must have one shape, but there are {parts[0].shape[1:]} and, in entry {row}, {part.shape[1:]}."
+            )
     return np.concatenate(parts)

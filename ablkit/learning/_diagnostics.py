@@ -39,7 +39,9 @@ def find_impossible(problem: Problem, strict: bool) -> Array:
     kb, target = problem.kb, problem.targets[rows[0]]
     if len(rows) == len(problem.data) and (strict or len(rows) > 8):
         length, context = int(problem.data.lengths[0]), problem.observations.contexts[0]
-        z = kb.space(None, length, context).best(np.random.default_rng(0).random((length, len(kb.labels))))
+        z = kb.space(None, length, context).best(
+            np.random.default_rng(0).random((length, len(kb.labels)))
+        )
         example = f"they give no answer for any {length} labels"
         if z is not None:
             answer = (kb.assume(kb.worlds[0]) if kb.unknown else kb).deduce(z, context)
@@ -67,15 +69,32 @@ def find_symmetries(observed: Observations, known: Sequence[Array | None]) -> li
     usable = rng.permutation(np.flatnonzero(observed.exact & ~observed.impossible))
     if len(usable) == 0 or kb.learnable:
         return []
-    fixed = np.concatenate([codes.ravel() for codes in (*known, np.zeros(0, int)) if codes is not None])
+    fixed = np.concatenate(
+        [codes.ravel() for codes in (*known, np.zeros(0, int)) if codes is not None]
+    )
     fixed = np.unique(fixed[fixed >= 0])
     identity = np.arange(n_labels)
-    candidates = [np.roll(order, k) for order in (identity, identity[::-1]) for k in range(n_labels)]
-    for a, b in itertools.combinations(range(n_labels), 2) if n_labels <= 64 else itertools.pairwise(range(n_labels)):
+    candidates = [
+        np.roll(order, k) for order in (identity, identity[::-1]) for k in range(n_labels)
+    ]
+    for a, b in (
+        itertools.combinations(range(n_labels), 2)
+        if n_labels <= 64
+        else itertools.pairwise(range(n_labels))
+    ):
         candidates.append(np.where(identity == a, b, np.where(identity == b, a, identity)))
-    found = [p for p in np.unique(candidates, axis=0) if (p != identity).any() and (p[fixed] == fixed).all()]
+    found = [
+        p
+        for p in np.unique(candidates, axis=0)
+        if (p != identity).any() and (p[fixed] == fixed).all()
+    ]
     small = max(1, int(32 / observed.lengths.mean()))
-    for index in (usable[:small], *np.array_split(usable[:20_000], 1 + len(usable[:20_000]) * observed.n_worlds // (64 * small))[:200]):
+    for index in (
+        usable[:small],
+        *np.array_split(
+            usable[:20_000], 1 + len(usable[:20_000]) * observed.n_worlds // (64 * small)
+        )[:200],
+    ):
         if not found or not len(index):
             break
         spaces = observed[index].spaces()
@@ -83,7 +102,7 @@ def find_symmetries(observed: Observations, known: Sequence[Array | None]) -> li
         total = spaces.log_total(scores)
         found = [p for p in found if np.abs(spaces.log_total(scores[:, p]) - total).max() < 1e-9]
     if found:
-        sets = [kb.decode(orbit) for orbit in orbits(found)]
+        sets = [kb.decode(orbit) for orbit in ambiguous_sets(found)]
         _warn(
             f"The rules and targets cannot tell apart the labels {' or '.join(map(str, sets))}, so the model may "
             f"satisfy the rules with the wrong concepts. Labelling one instance each of {kb.decode(base(found))} "
@@ -92,13 +111,22 @@ def find_symmetries(observed: Observations, known: Sequence[Array | None]) -> li
     return found
 
 
-def orbits(symmetries: list[Array]) -> list[Array]:
-    """Return the sets of label indices that renamings mix."""
+def ambiguous_sets(symmetries: list[Array]) -> list[Array]:
+    """Return the sets within which any two labels may swap, then what other renamings mix."""
+    swaps = _orbits([p for p in symmetries if np.count_nonzero(p != np.arange(len(p))) == 2])
+    return swaps + [
+        orbit for orbit in _orbits(symmetries) if not any(swap[0] in orbit for swap in swaps)
+    ]
+
+
+def _orbits(symmetries: list[Array]) -> list[Array]:
     if not symmetries:
         return []
     size = len(symmetries[0])
     edges = np.tile(np.arange(size), len(symmetries)), np.concatenate(symmetries)
-    count, component = connected_components(coo_array((np.ones(len(edges[0])), edges)), directed=False)
+    count, component = connected_components(
+        coo_array((np.ones(len(edges[0])), edges)), directed=False
+    )
     return [members for c in range(count) if len(members := np.flatnonzero(component == c)) > 1]
 
 
@@ -125,9 +153,13 @@ def suggest(estimator: AbductiveEstimator, data: Data, log_proba: Array) -> list
         rows = np.flatnonzero(np.isin(log_proba.argmax(axis=1), orbit))
         if len(rows) >= len(orbit):
             distances = KMeans(len(orbit), n_init=10, random_state=0).fit_transform(features[rows])
-            picks += rows[distances.argmin(axis=0)][: len(set(orbit) & set(estimator._layout["to_label"]))].tolist()
+            picks += rows[distances.argmin(axis=0)][
+                : len(set(orbit) & set(estimator._layout["to_label"]))
+            ].tolist()
     examples = np.searchsorted(starts, picks, side="right") - 1
-    return sorted(zip(examples.tolist(), (np.array(picks, int) - starts[examples]).tolist(), strict=True))
+    return sorted(
+        zip(examples.tolist(), (np.array(picks, int) - starts[examples]).tolist(), strict=True)
+    )
 
 
 def label_shares(problem: Problem, learner: Learner) -> Array:
@@ -143,10 +175,16 @@ def warn_if_untaught(history: list[dict[str, Any]], shares: Array, problem: Prob
     advice = "Try more epochs, n_init=4, or a few concept labels."
     used = np.flatnonzero(shares)
     if 2 * len(used) <= len(shares) and problem.data.lengths.sum() >= 20 * len(shares):
-        _warn(f"The model has collapsed: of {len(shares)} labels it predicts only {problem.kb.decode(used)}. {advice}")
+        _warn(
+            f"The model has collapsed: of {len(shares)} labels it predicts only {problem.kb.decode(used)}. {advice}"
+        )
     elif history:
         possible = max(1 - problem.observations.impossible.mean(), 1e-9)
         length, consistent = problem.data.lengths.mean(), history[-1]["consistent"]
         # Long sequences are seldom right as a whole, so the bar is set per position.
-        if (consistent / possible) ** (1 / length) < _LOW_CONSISTENCY and len(problem.data) * _LOW_CONSISTENCY**length > 1:
-            _warn(f"Only {consistent:.0%} of predictions entailed their targets in the last epoch. {advice}")
+        if (consistent / possible) ** (1 / length) < _LOW_CONSISTENCY and len(
+            problem.data
+        ) * _LOW_CONSISTENCY**length > 1:
+            _warn(
+                f"Only {consistent:.0%} of predictions entailed their targets in the last epoch. {advice}"
+            )

@@ -139,7 +139,9 @@ class AbductiveEstimator(BaseEstimator):
 
     # Training
 
-    def fit(self, X: Any, y: Any, concepts: Any = None, labelled: tuple[Any, Any] | None = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, concepts: Any = None, labelled: tuple[Any, Any] | None = None
+    ) -> Self:
         """Learn from examples and their targets.
 
         Parameters
@@ -157,31 +159,50 @@ class AbductiveEstimator(BaseEstimator):
         """
         return self._train(X, y, concepts, labelled, online=False)
 
-    def partial_fit(self, X: Any, y: Any, concepts: Any = None, labelled: tuple[Any, Any] | None = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any, concepts: Any = None, labelled: tuple[Any, Any] | None = None
+    ) -> Self:
         """Make one more pass, over these examples. The arguments are those of `fit`."""
         return self._train(X, y, concepts, labelled, online=True)
 
-    def _train(self, X: Any, y: Any, concepts: Any, labelled: tuple[Any, Any] | None, online: bool) -> Self:
+    def _train(
+        self, X: Any, y: Any, concepts: Any, labelled: tuple[Any, Any] | None, online: bool
+    ) -> Self:
         from ablkit.perception._building import make_learner
 
         kb = self._check_parameters(online)
         resumed = (online or self.warm_start) and hasattr(self, "_learner")
-        selector, curriculum = make_selector(self.selector), make_curriculum(self.curriculum, self.tau)
+        selector, curriculum = (
+            make_selector(self.selector),
+            make_curriculum(self.curriculum, self.tau),
+        )
         data = self._data(X, reset=not resumed)
         problem = Problem(self.kb_ if resumed and kb.learnable else kb, data, y, concepts)
         scheduling = None
         if curriculum is not None and curriculum.needs_concepts:
             if problem.known is None:
-                raise ValueError(f"{curriculum!r} schedules by concept labels: call fit(X, y, concepts=Z).")
+                raise ValueError(
+                    f"{curriculum!r} schedules by concept labels: call fit(X, y, concepts=Z)."
+                )
             scheduling, problem.known = problem.known, None
         longest = int(data.lengths.max())
         separate = labelled and Labelled.separate(*labelled, kb, self.n_concepts, longest)
         impossible = _diagnostics.find_impossible(problem, strict=not online)
-        symmetries = [] if online else _diagnostics.find_symmetries(problem.observations, [problem.known, separate and separate.codes])
+        symmetries = (
+            []
+            if online
+            else _diagnostics.find_symmetries(
+                problem.observations, [problem.known, separate and separate.codes]
+            )
+        )
 
         past = self.history_ if resumed else []
         entropy = int(check_random_state(self.random_state).randint(2**31))
-        seeds = np.random.default_rng([entropy, len(past)]).integers(2**31, size=1 + self.n_init).tolist()
+        seeds = (
+            np.random.default_rng([entropy, len(past)])
+            .integers(2**31, size=1 + self.n_init)
+            .tolist()
+        )
         checkpoint = None
         if self.checkpoint is not None:
             from ablkit.storage._checkpoint import Checkpoint
@@ -191,9 +212,29 @@ class AbductiveEstimator(BaseEstimator):
         runs: list[Run] = []
         with _inference.own_torch_seed():
             for seed in seeds[1 : 2 if resumed else None]:
-                learner = self._learner if resumed else make_learner(self.perception, kb, self.n_concepts, longest, self.label_smoothing)
+                learner = (
+                    self._learner
+                    if resumed
+                    else make_learner(
+                        self.perception, kb, self.n_concepts, longest, self.label_smoothing
+                    )
+                )
                 own = self.selector_ if resumed and online else copy.deepcopy(selector)
-                runs.append(start_run(self, problem, learner, own, curriculum, scheduling, separate, (seeds[0], seed), online))
+                runs.append(
+                    start_run(
+                        self,
+                        problem,
+                        learner,
+                        own,
+                        curriculum,
+                        scheduling,
+                        separate,
+                        (seeds[0], seed),
+                        online,
+                    )
+                )
+                if not resumed:
+                    runs[-1].seed_rules()
                 if not (resumed and online):
                     own.start(runs[-1].task, np.random.default_rng(seed))
             if checkpoint is not None:
@@ -217,19 +258,37 @@ class AbductiveEstimator(BaseEstimator):
 
             def on_epoch(run: Run) -> None:
                 row = run.history[-1]
-                bar.set_postfix(loss=f"{row['loss']:.3f}", consistent=f"{row['consistent']:.1%}", refresh=False)
+                bar.set_postfix(
+                    loss=f"{row['loss']:.3f}", consistent=f"{row['consistent']:.1%}", refresh=False
+                )
                 if checkpoint is not None and len(runs) == 1:
                     checkpoint.write(run)
 
             race(runs, bar.update, on_epoch)
 
-    def _keep(self, run: Run, past: list[dict[str, Any]], impossible: Array, symmetries: list[Array], sample: int | None) -> None:
-        self._learner, self.perception_, self.selector_ = run.learner, run.learner.model, run.selector
+    def _keep(
+        self,
+        run: Run,
+        past: list[dict[str, Any]],
+        impossible: Array,
+        symmetries: list[Array],
+        sample: int | None,
+    ) -> None:
+        self._learner, self.perception_, self.selector_ = (
+            run.learner,
+            run.learner.model,
+            run.selector,
+        )
         steps = past[-1]["step"] if past else 0
-        self.history_ = past + [row | {"epoch": row["epoch"] + len(past), "step": row["step"] + steps} for row in run.history]
+        self.history_ = past + [
+            row | {"epoch": row["epoch"] + len(past), "step": row["step"] + steps}
+            for row in run.history
+        ]
         self.phases_ = run.schedule.records
         self.impossible_ = impossible
-        self.ambiguous_labels_ = [run.problem.kb.decode(orbit) for orbit in _diagnostics.orbits(symmetries)]
+        self.ambiguous_labels_ = [
+            run.problem.kb.decode(orbit) for orbit in _diagnostics.ambiguous_sets(symmetries)
+        ]
         self._layout["to_label"] = _diagnostics.base(symmetries)
         self.facts_, self.group_facts_ = _inference.induce_facts(run.problem, run.learner, sample)
         self.kb_ = run.problem.kb.assume(self.facts_) if self.facts_ else run.problem.kb
@@ -243,9 +302,18 @@ class AbductiveEstimator(BaseEstimator):
                 check_scalar(getattr(self, name), name, numbers.Integral, min_val=1)
         for name in ("label_smoothing", "target_noise", "validation_fraction"):
             ends = "neither" if name == "validation_fraction" else "left"
-            check_scalar(getattr(self, name), name, numbers.Real, min_val=0, max_val=1, include_boundaries=ends)
+            check_scalar(
+                getattr(self, name),
+                name,
+                numbers.Real,
+                min_val=0,
+                max_val=1,
+                include_boundaries=ends,
+            )
         if online and (self.early_stopping or self.n_init > 1 or self.checkpoint is not None):
-            raise ValueError("partial_fit makes a single pass, so it takes no early_stopping, n_init or checkpoint.")
+            raise ValueError(
+                "partial_fit makes a single pass, so it takes no early_stopping, n_init or checkpoint."
+            )
         if self.warm_start and self.checkpoint is not None:
             raise ValueError("A checkpoint resumes a fit by itself; leave warm_start off.")
         return self.kb
@@ -255,8 +323,10 @@ class AbductiveEstimator(BaseEstimator):
         shape = list(data.instances(np.zeros(1, np.int64)).shape[1:])
         if reset:
             self._layout: dict[str, Any] = {"shape": shape, "longest": int(data.lengths.max())}
-        elif np.prod(shape) != np.prod(self._layout['shape']):
-            raise ValueError(f"X has instances of shape {tuple(shape)}, but the model was fitted on {tuple(self._layout['shape'])}.")
+        elif np.prod(shape) != np.prod(self._layout["shape"]):
+            raise ValueError(
+                f"X has instances of shape {tuple(shape)}, but the model was fitted on {tuple(self._layout['shape'])}."
+            )
         return data
 
     # Prediction
@@ -269,7 +339,9 @@ class AbductiveEstimator(BaseEstimator):
     def predict_concepts(self, X: Any) -> Any:
         """Return the likeliest labels: (examples, positions), or a list if lengths differ."""
         data, log_proba = self._perceive(X)
-        return _inference.by_example(_inference.as_array(self.kb_.labels)[log_proba.argmax(axis=1)], data)
+        return _inference.by_example(
+            _inference.as_array(self.kb_.labels)[log_proba.argmax(axis=1)], data
+        )
 
     def predict_concept_proba(self, X: Any) -> Any:
         """Return (examples, positions, labels) probabilities, in the order of `kb.labels`."""
@@ -322,7 +394,7 @@ class AbductiveEstimator(BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
-        tags.input_tags.three_d_array = True
+        tags.input_tags.three_d_array = tags.input_tags.sparse = True
         return tags
 
 

@@ -36,7 +36,9 @@ class Examples:
         self.context, self.groups = as_rows(context), as_rows(groups)
         for name, values in (("context", self.context), ("groups", self.groups)):
             if values is not None and len(values) != len(self):
-                raise ValueError(f"There are {len(self)} examples, but {name} has {len(values)} entries.")
+                raise ValueError(
+                    f"There are {len(self)} examples, but {name} has {len(values)} entries."
+                )
 
     def __len__(self) -> int:
         return n_rows(self.instances)
@@ -77,7 +79,11 @@ def take(values: Any, index: Array) -> Any:
         return values.iloc[index]
     if hasattr(values, "shape"):
         return (values.tocsr() if hasattr(values, "tocsr") else values)[index]
-    return [values[i] for i in index.tolist()] if isinstance(values, Sequence) else Subset(values, index)
+    return (
+        [values[i] for i in index.tolist()]
+        if isinstance(values, Sequence)
+        else Subset(values, index)
+    )
 
 
 class Subset:

@@ -64,7 +64,9 @@ class Explanation:
         """What abduction did, in words."""
         if self.abduced is None:
             return "no labels entail the target" if self.exact else "the search found no labels"
-        changes = [f"position {i} from {self.perceived[i]} to {self.abduced[i]}" for i in self.changed]
+        changes = [
+            f"position {i} from {self.perceived[i]} to {self.abduced[i]}" for i in self.changed
+        ]
         return "revised " + ", ".join(changes) if changes else "consistent as perceived"
 
     def __str__(self) -> str:
@@ -83,8 +85,13 @@ class Explanations(list[Explanation]):
         return "\n".join(map(str, self))
 
     def _repr_html_(self) -> str:
-        head = "".join(f"<th {_CELL}>{name}</th>" for name in ("Perceived", "Target", "Abduction", "Candidates", "Rules"))
-        rows = "".join(f"<tr style='border-top:1px solid #8884'>{_row(entry)}</tr>" for entry in self[:_SHOWN])
+        head = "".join(
+            f"<th {_CELL}>{name}</th>"
+            for name in ("Perceived", "Target", "Abduction", "Candidates", "Rules")
+        )
+        rows = "".join(
+            f"<tr style='border-top:1px solid #8884'>{_row(entry)}</tr>" for entry in self[:_SHOWN]
+        )
         more = f"<p>and {len(self) - _SHOWN} more</p>" if len(self) > _SHOWN else ""
         return f"<table style='border-collapse:collapse'><tr>{head}</tr>{rows}</table>{more}"
 
@@ -100,16 +107,30 @@ def _row(entry: Explanation) -> str:
     def text(value: Any) -> str:
         return html.escape(str(value))
 
-    pictures = [_picture(x) for x in entry.instances] if isinstance(entry.instances, np.ndarray) else []
+    pictures = (
+        [_picture(x) for x in entry.instances] if isinstance(entry.instances, np.ndarray) else []
+    )
     shared = "" if len(pictures) == len(entry.perceived) else "".join(pictures) + "<br>"
     tiles = []
     for i, label in enumerate(entry.perceived):
-        caption = f"<s>{text(label)}</s> <b>{text(entry.candidates[0][0][i])}</b>" if i in entry.changed else text(label)
+        caption = (
+            f"<s>{text(label)}</s> <b>{text(entry.candidates[0][0][i])}</b>"
+            if i in entry.changed
+            else text(label)
+        )
         picture = "" if shared else pictures[i] + "<br>"
-        tiles.append(f"<span style='display:inline-block;text-align:center;margin:2px 4px'>{picture}{caption}</span>")
-    candidates = "<br>".join(f"{chance:.1%} &nbsp;{text(_words(labels))}" for labels, chance in entry.candidates)
-    rules = "<br>".join(f"<code>{text(rule.place)}: {text(rule.text)}</code>" for rule in entry.rules)
-    fired = f"<details><summary>{len(entry.rules)} fired</summary>{rules}</details>" if rules else ""
+        tiles.append(
+            f"<span style='display:inline-block;text-align:center;margin:2px 4px'>{picture}{caption}</span>"
+        )
+    candidates = "<br>".join(
+        f"{chance:.1%} &nbsp;{text(_words(labels))}" for labels, chance in entry.candidates
+    )
+    rules = "<br>".join(
+        f"<code>{text(rule.place)}: {text(rule.text)}</code>" for rule in entry.rules
+    )
+    fired = (
+        f"<details><summary>{len(entry.rules)} fired</summary>{rules}</details>" if rules else ""
+    )
     cells = (shared + "".join(tiles), text(entry.target), text(entry.verdict), candidates, fired)
     return "".join(f"<td {_CELL}>{cell}</td>" for cell in cells)
 
@@ -131,7 +152,9 @@ def _picture(instance: Any) -> str:
     return f"<img alt='' height=48 style='image-rendering:pixelated' src='data:image/png;base64,{source}'>"
 
 
-def explain(estimator: AbductiveEstimator, data: Data, targets: list[Any], log_proba: Array, k: int) -> Explanations:
+def explain(
+    estimator: AbductiveEstimator, data: Data, targets: list[Any], log_proba: Array, k: int
+) -> Explanations:
     """Explain every example."""
     rules = {i: kb for kb, index in _inference.rule_sets(estimator, data) for i in index.tolist()}
     entries = Explanations()
@@ -142,8 +165,20 @@ def explain(estimator: AbductiveEstimator, data: Data, targets: list[Any], log_p
             i, rows = len(entries), slice(*spaces.offsets[j : j + 2])
             kb, context = rules[i], data.contexts and data.contexts[i]
             ranks = np.flatnonzero(totals[:, j] > -np.inf)
-            candidates = [(kb.decode(codes[r, rows]), float(np.exp(totals[r, j] - evidence[j]))) for r in ranks]
+            candidates = [
+                (kb.decode(codes[r, rows]), float(np.exp(totals[r, j] - evidence[j])))
+                for r in ranks
+            ]
             fired = kb.proof(candidates[0][0], targets[i], context) if candidates else []
             perceived = kb.decode(scores[rows].argmax(axis=1))
-            entries.append(Explanation(targets[i], perceived, candidates, fired, bool(spaces.finished[j]), data.instances(np.array([i]))))
+            entries.append(
+                Explanation(
+                    targets[i],
+                    perceived,
+                    candidates,
+                    fired,
+                    bool(spaces.finished[j]),
+                    data.instances(np.array([i])),
+                )
+            )
     return entries

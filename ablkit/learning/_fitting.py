@@ -47,7 +47,9 @@ def make_curriculum(curriculum: Any, tau: int | None) -> Curriculum | None:
 def _make(kind: str, given: Any, base: type) -> Any:
     made = registry().find(kind, given)() if isinstance(given, str) else given
     if not isinstance(made, base):
-        raise TypeError(f"{kind} must be a registered name or an instance of ablkit.{base.__name__}, not {given!r}.")
+        raise TypeError(
+            f"{kind} must be a registered name or an instance of ablkit.{base.__name__}, not {given!r}."
+        )
     return clone(made)
 
 
@@ -64,28 +66,48 @@ def start_run(
 ) -> Run:
     """Plan one run. All runs of a fit share `seeds[0]`, which holds examples out."""
     data, kb = problem.data, problem.kb
-    fraction = estimator.validation_fraction if estimator.early_stopping else learner.validation_fraction
+    fraction = (
+        estimator.validation_fraction if estimator.early_stopping else learner.validation_fraction
+    )
     order = np.random.default_rng(seeds[0]).permutation(len(data))
     held_out, examples = map(np.sort, np.split(order, [math.ceil(fraction * len(data))]))
     if len(examples) == 0:
-        raise ValueError(f"Holding out {fraction:.0%} of {len(data)} example(s) leaves none to train on.")
+        raise ValueError(
+            f"Holding out {fraction:.0%} of {len(data)} example(s) leaves none to train on."
+        )
     task = Task(kb, problem.observations, estimator.tau, concepts, partial(predict, learner, data))
     phases = [Phase.whole(kb)] if curriculum is None else curriculum.plan(task)
     if not phases or phases[-1].examples is not None or set(phases[-1].labels) != set(kb.labels):
-        raise ValueError(f"The last phase of {curriculum!r} must cover all labels and all examples.")
+        raise ValueError(
+            f"The last phase of {curriculum!r} must cover all labels and all examples."
+        )
     if online:
         phases = phases[-1:] if learner.is_trained else phases
     n_instances = int(data.sizes[examples].sum())
     batch_size = max(1, round(learner.batch_size(n_instances) * len(examples) / n_instances))
-    epochs = 1 if online else estimator.max_epochs or learner.epochs(math.ceil(len(examples) / batch_size))
+    epochs = (
+        1
+        if online
+        else estimator.max_epochs or learner.epochs(math.ceil(len(examples) / batch_size))
+    )
     schedule = Schedule(phases, examples, problem.groups, batch_size, epochs, seeds[1])
     labelled = problem.labelled(examples, separate)
     sample = np.sort(order[len(held_out) :][: max(1, round(1024 / data.sizes.mean()))])
     instances = data.instances(sample)
     data.check_finite(sample, instances)
-    learner.begin(instances, data.positions(sample), None if online else schedule.total, seeds[1], labelled)
+    learner.begin(
+        instances, data.positions(sample), None if online else schedule.total, seeds[1], labelled
+    )
     patience = estimator.n_iter_no_change if estimator.early_stopping else None
-    return Run(problem, learner, selector, schedule, task, Settings(estimator.target_noise, patience), labelled, held_out)
+    before = estimator.history_[-1]["step"] if learner.is_trained and estimator.history_ else 0
+    # partial_fit has no end, so it counts as long as a typical fit on its data.
+    horizon = (
+        schedule.per_epoch * learner.epochs(schedule.per_epoch)
+        if online
+        else before + schedule.total
+    )
+    settings = Settings(estimator.target_noise, patience, before, horizon)
+    return Run(problem, learner, selector, schedule, task, settings, labelled, held_out)
 
 
 def race(runs: list[Run], on_step: Callable[[], Any], on_epoch: Callable[[Run], None]) -> None:
@@ -93,7 +115,11 @@ def race(runs: list[Run], on_step: Callable[[], Any], on_epoch: Callable[[Run], 
     problem = runs[0].problem
     count = max(1, int(_JUDGED_INSTANCES / problem.data.sizes.mean()))
     judged = np.setdiff1d(np.arange(len(problem.data)), runs[0].held_out)
-    judged = judged[np.argsort(problem.groups[judged], kind="stable")] if problem.groups.any() else np.random.default_rng(0).permutation(judged)
+    judged = (
+        judged[np.argsort(problem.groups[judged], kind="stable")]
+        if problem.groups.any()
+        else np.random.default_rng(0).permutation(judged)
+    )
     for until, kept in race_plan(len(runs), runs[0].schedule.total):
         for run in runs:
             run.train(until, on_step, on_epoch)
@@ -105,7 +131,10 @@ def race(runs: list[Run], on_step: Callable[[], Any], on_epoch: Callable[[Run], 
 def race_plan(n_runs: int, total: int) -> list[tuple[int, int]]:
     """Return the steps at which runs are compared, each with how many stay."""
     rounds = math.ceil(math.log2(n_runs))
-    cuts = [(max(1, round(total * 0.4 * (i + 2) / (rounds + 1))), math.ceil(n_runs / 2 ** (i + 1))) for i in range(rounds)]
+    cuts = [
+        (max(1, round(total * 0.4 * (i + 2) / (rounds + 1))), math.ceil(n_runs / 2 ** (i + 1)))
+        for i in range(rounds)
+    ]
     return [*cuts, (total, 1)]
 
 

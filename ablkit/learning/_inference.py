@@ -36,7 +36,9 @@ def own_torch_seed() -> Iterator[None]:
 def as_array(values: Sequence[Any]) -> Array:
     """Return a 1-D array that holds every value exactly, as objects if need be."""
     kinds = set(map(type, values))
-    if kinds in ({bool}, {float}, {str}) or (kinds <= {int, float} and max(map(abs, values)) < 2 ** (63 if kinds == {int} else 53)):
+    if kinds in ({bool}, {float}, {str}) or (
+        kinds <= {int, float} and max(map(abs, values)) < 2 ** (63 if kinds == {int} else 53)
+    ):
         return np.array(values)
     return np.fromiter(values, object, len(values))
 
@@ -60,7 +62,9 @@ def rule_sets(estimator: AbductiveEstimator, data: Data) -> list[tuple[Knowledge
         facts = estimator.group_facts_.get(group, estimator.facts_)
         members.setdefault(repr(facts), (facts, []))[1].append(i)
     kb = estimator.kb_
-    return [(kb.variant(facts=kb.facts | facts), np.array(index)) for facts, index in members.values()]
+    return [
+        (kb.variant(facts=kb.facts | facts), np.array(index)) for facts, index in members.values()
+    ]
 
 
 def deduce(estimator: AbductiveEstimator, data: Data, codes: Array) -> list[Any]:
@@ -101,13 +105,21 @@ def spaces(
 
 def agreement(kb: KnowledgeBase, predicted: Sequence[Any], targets: Sequence[Any]) -> float:
     """Return the mean weight of predictions for their targets."""
-    pairs = [(p, kb.normalise(t)) for p, t in zip(predicted, targets, strict=True) if t is not None or kb.matcher.cost]
+    pairs = [
+        (p, kb.normalise(t))
+        for p, t in zip(predicted, targets, strict=True)
+        if t is not None or kb.matcher.cost
+    ]
     if not pairs:
         raise ValueError("Scoring needs at least one example with a target.")
-    return sum(math.exp(kb.matcher.log_weight(p, t)) for p, t in pairs if p is not None) / len(pairs)
+    return sum(math.exp(kb.matcher.log_weight(p, t)) for p, t in pairs if p is not None) / len(
+        pairs
+    )
 
 
-def induce_facts(problem: Problem, learner: Learner, sample: int | None) -> tuple[dict[str, Any], dict[Any, dict[str, Any]]]:
+def induce_facts(
+    problem: Problem, learner: Learner, sample: int | None
+) -> tuple[dict[str, Any], dict[Any, dict[str, Any]]]:
     """Return the likeliest unknown facts for all examples together, and for each group."""
     if not problem.kb.unknown:
         return {}, {}
@@ -119,4 +131,6 @@ def induce_facts(problem: Problem, learner: Learner, sample: int | None) -> tupl
     evidence = np.concatenate([batch.evidence for _, batch in batches])
     own, totals = group_evidence(evidence, problem.groups[index])
     by_group = zip(problem.groups[index].tolist(), totals.argmax(axis=1).tolist(), strict=True)
-    return worlds[own.sum(axis=0).argmax()], {problem.group_names[g]: worlds[w] for g, w in by_group if grouped}
+    return worlds[own.sum(axis=0).argmax()], {
+        problem.group_names[g]: worlds[w] for g, w in by_group if grouped
+    }

@@ -32,9 +32,13 @@ class Problem:
         self.group_names: list[Any] = [None]
         if data.groups is not None:
             if not kb.unknown and not kb.facts:
-                raise ValueError("groups says which examples share unknown facts, but the knowledge base has none.")
+                raise ValueError(
+                    "groups says which examples share unknown facts, but the knowledge base has none."
+                )
             numbers: dict[Any, int] = {}
-            self.groups = np.array([numbers.setdefault(group, len(numbers)) for group in data.groups])
+            self.groups = np.array(
+                [numbers.setdefault(group, len(numbers)) for group in data.groups]
+            )
             self.group_names = list(numbers)
         self.kb = kb
         self.observations: Observations = kb.observe(self.targets, data.lengths, data.contexts)
@@ -42,34 +46,62 @@ class Problem:
     def with_rules(self, kb: KnowledgeBase) -> Problem:
         """Return the same examples under another knowledge base."""
         other = copy.copy(self)
-        other.kb, other.observations = kb, kb.observe(self.targets, self.data.lengths, self.data.contexts)
+        other.kb, other.observations = (
+            kb,
+            kb.observe(self.targets, self.data.lengths, self.data.contexts),
+        )
         return other
 
-    def batch(self, index: Array, log_proba: Array, rng: np.random.Generator, features: Any = None) -> Batch:
+    def batch(
+        self,
+        index: Array,
+        log_proba: Array,
+        rng: np.random.Generator,
+        features: Any = None,
+        progress: float = 1.0,
+    ) -> Batch:
         """Join the model's output for some examples to what they must explain."""
         allowed = None
         if self.known is not None:
             codes = self.known[self.observations.rows(index), None]
             allowed = (codes < 0) | (codes == np.arange(log_proba.shape[1]))
-        return Batch(log_proba, self.observations[index], allowed, self.groups[index], rng, features)
+        return Batch(
+            log_proba,
+            self.observations[index],
+            allowed,
+            self.groups[index],
+            rng,
+            features,
+            progress,
+        )
 
-    def perceive(self, learner: Learner, index: Array | None = None, size: int = 4096) -> Iterator[tuple[Array, Batch]]:
+    def perceive(
+        self, learner: Learner, index: Array | None = None, size: int = 4096
+    ) -> Iterator[tuple[Array, Batch]]:
         """Run the model over examples, without training it."""
         for chunk in self.data.chunks(index, size):
-            yield chunk, self.batch(chunk, predict(learner, self.data, chunk), np.random.default_rng(0))
+            yield (
+                chunk,
+                self.batch(chunk, predict(learner, self.data, chunk), np.random.default_rng(0)),
+            )
 
     def labelled(self, examples: Array, separate: Labelled | None) -> Labelled | None:
         """Gather every instance of `examples` that has a known label, and the `separate` ones."""
         parts = [] if separate is None else [separate]
         for chunk in self.data.chunks(examples) if self.known is not None else ():
-            codes = self.known[self.observations.rows(chunk)].reshape(self.data.sizes[chunk].sum(), -1)  # type: ignore[index]
+            codes = self.known[self.observations.rows(chunk)].reshape(
+                self.data.sizes[chunk].sum(), -1
+            )  # type: ignore[index]
             picks = np.flatnonzero((codes >= 0).any(axis=1))
             if len(picks) and sum(map(len, parts)) < 50_000:
                 instances = take(self.data.instances(chunk), picks)
                 parts.append(Labelled(instances, self.data.positions(chunk)[picks], codes[picks]))
         if not parts:
             return None
-        positions, codes = np.concatenate([p.positions for p in parts]), np.concatenate([p.codes for p in parts])
+        positions, codes = (
+            np.concatenate([p.positions for p in parts]),
+            np.concatenate([p.codes for p in parts]),
+        )
         return Labelled(concatenate([part.instances for part in parts]), positions, codes)
 
 
@@ -78,7 +110,9 @@ def predict(learner: Learner, data: Data, index: Array) -> Array:
     parts = []
     for chunk in data.chunks(index):
         instances = data.instances(chunk)
-        parts.append(checked(learner.predict(instances, data.positions(chunk)), data, chunk, instances))
+        parts.append(
+            checked(learner.predict(instances, data.positions(chunk)), data, chunk, instances)
+        )
     return np.concatenate(parts)
 
 
@@ -86,5 +120,7 @@ def checked(log_proba: Array, data: Data, index: Array, instances: Any) -> Array
     """Refuse NaN from the model, and say whether it came from the data."""
     if math.isnan(log_proba.max()):
         data.check_finite(index, instances)
-        raise FloatingPointError("The model's output is NaN, although its input is finite. Lower the learning rate, or scale X.")
+        raise FloatingPointError(
+            "The model's output is NaN, although its input is finite. Lower the learning rate, or scale X."
+        )
     return log_proba

@@ -29,10 +29,12 @@ _FLOOR = -10.0
 
 @dataclass(frozen=True)
 class Settings:
-    """The estimator's parameters that the loop reads."""
+    """What the loop reads of the estimator. Progress counts `steps_before`, up to `horizon`."""
 
     target_noise: float
     patience: int | None
+    steps_before: int
+    horizon: int
 
 
 class Run:
@@ -68,7 +70,14 @@ class Run:
         perceived = time.perf_counter()
 
         own = len(log_proba) - len(replayed)
-        batch = phase.narrow(problem.batch(index, log_proba[:own], self.rng, lambda: learner.features()[:own]))
+        progress = min(
+            1.0, (self.settings.steps_before + self.schedule.step - 1) / self.settings.horizon
+        )
+        batch = phase.narrow(
+            problem.batch(
+                index, log_proba[:own], self.rng, lambda: learner.features()[:own], progress
+            )
+        )
         labels = self._supervise(phase, batch, index)
         abduced = time.perf_counter()
 
@@ -78,7 +87,9 @@ class Run:
         self._sums["abduction_time"] += abduced - perceived
         self._sums["perception_time"] += time.perf_counter() - abduced + perceived - started
 
-    def train(self, until: int, on_step: Callable[[], Any], on_epoch: Callable[[Run], None]) -> None:
+    def train(
+        self, until: int, on_step: Callable[[], Any], on_epoch: Callable[[Run], None]
+    ) -> None:
         """Take steps until the schedule has made `until`, or the run stops early."""
         schedule = self.schedule
         while schedule.step < until and not self.stopped:
@@ -96,7 +107,9 @@ class Run:
         pool, n_labels = self.labelled, len(self.problem.kb.labels)
         if pool is None:
             return instances, positions, np.zeros((0, n_labels))
-        count = len(pool) if self.schedule.per_epoch == 1 else min(len(pool), 1 + len(positions) // 4)
+        count = (
+            len(pool) if self.schedule.per_epoch == 1 else min(len(pool), 1 + len(positions) // 4)
+        )
         picks = self.rng.choice(len(pool), count, replace=False)
         instances = concatenate([instances, take(pool.instances, picks)])
         labels = pool.codes[picks].reshape(-1, 1) == np.arange(n_labels)
@@ -115,7 +128,9 @@ class Run:
         self._sums["unexplained"] += len(index) - np.count_nonzero(explained)
         if "spaces" in vars(batch):
             self._sums["unfinished"] += len(index) - np.count_nonzero(batch.spaces.finished)
-        if (record := self.schedule.records[self.schedule.current])["steps"] == 1 and observed.exact.all():
+        if (record := self.schedule.records[self.schedule.current])[
+            "steps"
+        ] == 1 and observed.exact.all():
             sizes = batch.spaces.log_count() / math.log(10)
             record["log10_size"] = float(sizes[sizes >= 0].mean()) if sizes.max() >= 0 else math.nan
         if self.settings.target_noise:
@@ -138,34 +153,59 @@ class Run:
         sums, self._sums = self._sums, defaultdict(float)
         record = self.schedule.records[self.schedule.current]
         row: dict[str, Any] = {"epoch": len(self.history) + 1, "step": self.schedule.step}
-        row |= {key: float(sums[key] / sums["examples"]) for key in ("loss", "consistent", "unexplained", "unfinished")}
-        row |= {"phase": self.schedule.current, "labels": record["labels"], "log10_size": record["log10_size"]}
-        row |= {key: sums[key] for key in ("perception_time", "abduction_time")} | self.selector.report()
+        row |= {
+            key: float(sums[key] / sums["examples"])
+            for key in ("loss", "consistent", "unexplained", "unfinished")
+        }
+        row |= {
+            "phase": self.schedule.current,
+            "labels": record["labels"],
+            "log10_size": record["log10_size"],
+        }
+        row |= {
+            key: sums[key] for key in ("perception_time", "abduction_time")
+        } | self.selector.report()
         if self.problem.kb.learnable:
             started = time.perf_counter()
-            self._refit_rules()
+            self._refit_rules(np.arange(len(self.problem.data)))
             row["abduction_time"] += time.perf_counter() - started
         if len(self.held_out):
             row["valid_loss"], row["valid_acc"] = self.evaluate(self.held_out)
         self.history.append(row)
         self.stopped = not self.learner.end_epoch(row)
-        if self.settings.patience is not None and self.schedule.current == len(self.schedule.phases) - 1:
+        if (
+            self.settings.patience is not None
+            and self.schedule.current == len(self.schedule.phases) - 1
+        ):
             if row["valid_loss"] < self.best[0]:
                 self.best = row["valid_loss"], len(self.history), self.learner.snapshot()
             self.stopped |= len(self.history) - self.best[1] >= self.settings.patience
 
-    def _refit_rules(self) -> None:
+    def seed_rules(self) -> None:
+        """Fit learnable rules to the fully labelled examples, before they guide any abduction."""
+        problem = self.problem
+        if problem.kb.learnable and problem.known is not None:
+            self._refit_rules(
+                np.flatnonzero(
+                    np.minimum.reduceat(problem.known, problem.observations.offsets[:-1]) >= 0
+                )
+            )
+
+    def _refit_rules(self, examples: Array) -> None:
         problem, kb = self.problem, self.problem.kb
         sequences, contexts, targets = [], [], []
-        for _, batch in problem.perceive(self.learner, np.setdiff1d(np.arange(len(problem.data)), self.held_out)):
+        for _, batch in problem.perceive(self.learner, np.setdiff1d(examples, self.held_out)):
             observed = batch.observations
             codes = np.split(batch.spaces.best(batch.log_proba), observed.offsets[1:-1])
-            for row, context, target in zip(codes, observed.contexts, observed.targets, strict=True):
+            for row, context, target in zip(
+                codes, observed.contexts, observed.targets, strict=True
+            ):
                 if row[0] >= 0 and target is not None:
                     sequences.append(kb.decode(row))
                     contexts.append(context)
                     targets.append(target)
-        self.use_rules(kb.refit(sequences, contexts, targets))
+        if sequences:
+            self.use_rules(kb.refit(sequences, contexts, targets))
 
     def use_rules(self, kb: Any) -> None:
         """Go on with another knowledge base."""
@@ -181,7 +221,9 @@ class Run:
 
     def merit(self, index: Array) -> float:
         """Return the mean log likelihood of the instances given their targets, to rank runs by."""
-        evidence = np.concatenate([batch.evidence for _, batch in self.problem.perceive(self.learner, index)])
+        evidence = np.concatenate(
+            [batch.evidence for _, batch in self.problem.perceive(self.learner, index)]
+        )
         worlds = group_evidence(evidence, self.problem.groups[index])[1].argmax(axis=1)
         return float(self._floored(evidence[np.arange(len(index)), worlds], index).mean())
 

@@ -22,20 +22,37 @@ class Schedule:
     """
 
     def __init__(
-        self, phases: Sequence[Phase], examples: Array, groups: Array, batch_size: int, epochs: int, seed: int
+        self,
+        phases: Sequence[Phase],
+        examples: Array,
+        groups: Array,
+        batch_size: int,
+        epochs: int,
+        seed: int,
     ) -> None:
         self.phases, self.seed = phases, seed
         self._examples, self._groups, self._size = examples, groups, batch_size
-        self._pools = [examples if p.examples is None else np.intersect1d(p.examples, examples) for p in phases]
+        self._pools = [
+            examples if p.examples is None else np.intersect1d(p.examples, examples) for p in phases
+        ]
         self.per_epoch = math.ceil(len(examples) / batch_size)
-        early = [phase.share * (len(pool) > 0) for phase, pool in zip(phases[:-1], self._pools, strict=False)]
+        early = [
+            phase.share * (len(pool) > 0)
+            for phase, pool in zip(phases[:-1], self._pools, strict=False)
+        ]
         steps = epochs * self.per_epoch
         scale = steps * min(1.0, 0.5 / (sum(early) or 1.0))
         self._limits = [max(1, int(share * scale)) if share else 0 for share in early]
         self.epochs = max(epochs, math.ceil(2 * sum(self._limits) / self.per_epoch))
         self.step = self.current = 0
         self.records: list[dict[str, Any]] = [
-            {"labels": list(phase.labels), "examples": len(pool), "start": 0, "steps": 0, "log10_size": math.nan}
+            {
+                "labels": list(phase.labels),
+                "examples": len(pool),
+                "start": 0,
+                "steps": 0,
+                "log10_size": math.nan,
+            }
             for phase, pool in zip(phases, self._pools, strict=True)
         ]
         self._order: tuple[int, Array] = (-1, examples)
@@ -55,7 +72,9 @@ class Schedule:
         self.records[self.current]["steps"] += 1
         pool = self._pools[self.current]
         if len(pool) < len(self._examples):
-            return self.phases[self.current], rng.choice(pool, min(self._size, len(pool)), replace=False)
+            return self.phases[self.current], rng.choice(
+                pool, min(self._size, len(pool)), replace=False
+            )
         if self._order[0] != epoch:
             self._order = epoch, self._shuffled(np.random.default_rng([self.seed, epoch]))
         order = self._order[1]

@@ -35,6 +35,8 @@ class Batch:
         The only source of randomness that keeps a run repeatable.
     features
         Call it for a (positions, features) array: the model's view of each instance.
+    progress
+        How much of the fit is done, from 0 to 1.
     refine
         A curriculum's further restriction of `spaces`, or None.
     """
@@ -45,6 +47,7 @@ class Batch:
     groups: Array
     rng: np.random.Generator
     features: Callable[[], Array]
+    progress: float = 1.0
     refine: Callable[[SpaceBatch], SpaceBatch] | None = None
 
     @cached_property
@@ -55,6 +58,18 @@ class Batch:
             observed = observed.weighted(self._world_priors())
         spaces = observed.spaces(self.log_proba, self.allowed, rng=self.rng)
         return spaces if self.refine is None else self.refine(spaces)
+
+    def perturbed(self, until: float) -> Array:
+        """Return `log_proba` with Gumbel noise that fades out at progress `until`.
+
+        The best candidate under it is nearly a draw from the posterior. A selector that
+        commits to one candidate needs that early on, or it locks in the net's first guess.
+        """
+        if self.progress >= until:
+            return self.log_proba
+        return self.log_proba + min(1.0, 3 * (1 - self.progress / until)) * self.rng.gumbel(
+            size=self.log_proba.shape
+        )
 
     @cached_property
     def log_ratio(self) -> Array:

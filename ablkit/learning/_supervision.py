@@ -17,13 +17,17 @@ from ._data import Data
 def check_targets(y: Any, count: int) -> list[Any]:
     """Return hashable Python values, with big integers intact. None is no target."""
     if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None. For no targets, pass [None] * len(X).")
+        raise ValueError(
+            "This estimator requires y to be passed, but the target y is None. For no targets, pass [None] * len(X)."
+        )
     if not hasattr(y, "__len__") and hasattr(y, "__array__"):
         y = np.asarray(y)
     y = y.to_numpy() if hasattr(y, "columns") else y
     targets = list(map(plain, y.tolist() if hasattr(y, "tolist") else y))
     if len(targets) != count:
-        raise ValueError(f"X and y have inconsistent numbers of samples: {count} examples and {len(targets)} targets.")
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {count} examples and {len(targets)} targets."
+        )
     for row, target in enumerate(targets):
         try:
             hash(target)
@@ -31,7 +35,9 @@ def check_targets(y: Any, count: int) -> list[Any]:
             if not finite:
                 raise TypeError
         except TypeError:
-            raise ValueError(f"y[{row}] is {target!r}. A target must be hashable and finite; None means no target.") from None
+            raise ValueError(
+                f"y[{row}] is {target!r}. A target must be hashable and finite; None means no target."
+            ) from None
     return targets
 
 
@@ -45,12 +51,16 @@ def check_concepts(concepts: Any, lengths: Array, kb: KnowledgeBase) -> Array:
     for number, (row, length) in enumerate(zip(map(plain, rows), lengths.tolist(), strict=True)):
         labels = row if type(row) is tuple else (row,) * (length if _is_missing(row) else 1)
         if len(labels) < length or not all(map(_is_missing, labels[length:])):
-            raise ValueError(f"Example {number} has {length} positions, but its concepts are {labels!r}.")
+            raise ValueError(
+                f"Example {number} has {length} positions, but its concepts are {labels!r}."
+            )
         allowed = kb.allowed(length)
         for position, label in enumerate(labels[:length]):
             code = -1 if _is_missing(label) else index.get(label)
             if code is None or (code >= 0 and not allowed[position, code]):
-                raise ValueError(f"concepts[{number}][{position}] is {label!r}, which is not a label there. Use None if it is unknown.")
+                raise ValueError(
+                    f"concepts[{number}][{position}] is {label!r}, which is not a label there. Use None if it is unknown."
+                )
             codes.append(code)
     return np.array(codes, np.int64)
 
@@ -75,7 +85,9 @@ class Labelled:
         return len(self.codes)
 
     @classmethod
-    def separate(cls, instances: Any, labels: Any, kb: KnowledgeBase, n_concepts: int | None, longest: int) -> Labelled:
+    def separate(
+        cls, instances: Any, labels: Any, kb: KnowledgeBase, n_concepts: int | None, longest: int
+    ) -> Labelled:
         """Check instances that belong to no example."""
         data = Data(instances, n_concepts or 1)
         rows = labels if n_concepts else [[label] for label in labels]
@@ -87,5 +99,9 @@ class Labelled:
             if len(codes) != len(data):
                 raise ValueError(f"labelled has {len(data)} instances, but {len(codes)} labels.")
         stacked = data.instances(np.arange(len(data)))
-        scalars = isinstance(stacked, np.ndarray) and stacked.ndim == 1 and stacked.dtype.kind in "biuf"
-        return cls(stacked[:, None] if scalars else stacked, positions, codes.reshape(len(data), -1))
+        scalars = (
+            isinstance(stacked, np.ndarray) and stacked.ndim == 1 and stacked.dtype.kind in "biuf"
+        )
+        return cls(
+            stacked[:, None] if scalars else stacked, positions, codes.reshape(len(data), -1)
+        )

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
+import math
 import os
+import re
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -16,7 +19,7 @@ from ablkit.exceptions import KnowledgeError, LimitError, UnsupportedError
 from ablkit.knowledge import KnowledgeBase, Rule
 
 from ._database import Clause, Database, Functor
-from ._interpreter import Interpreter
+from ._interpreter import Interpreter, Outcome
 from ._terms import Struct, Term, Var, arguments, from_term, functor, make_list, to_term
 from ._view import called, indicator, view
 
@@ -70,12 +73,16 @@ class LogicKB(KnowledgeBase):
         """Return the text of a file, named relative to the main file, and keep it."""
         if name not in self.sources:
             if self._folder is None:
-                raise KnowledgeError(f"{self.name} needs the file {name}, which is not among its sources.")
+                raise KnowledgeError(
+                    f"{self.name} needs the file {name}, which is not among its sources."
+                )
             try:
                 self.sources[name] = (self._folder / name).read_text(encoding="utf-8-sig")
             except UnicodeDecodeError as error:
                 line = error.object[: error.start].count(b"\n") + 1
-                raise KnowledgeError(f"{name}:{line}: the file is not UTF-8. Save it as UTF-8.") from None
+                raise KnowledgeError(
+                    f"{name}:{line}: the file is not UTF-8. Save it as UTF-8."
+                ) from None
         return self.sources[name]
 
     @property
@@ -97,8 +104,14 @@ class LogicKB(KnowledgeBase):
         """Return the arity of the query that takes this context."""
         arity = 2 if context is None else 3
         if (self.query, arity) not in self.database.predicates:
-            advice = "Pass Examples(X, context=...)" if context is None else "Leave the context out, or add the argument"
-            raise KnowledgeError(f"{self.name} defines {self.query}/{5 - arity}, not {self.query}/{arity}. {advice}.")
+            advice = (
+                "Pass Examples(X, context=...)"
+                if context is None
+                else "Leave the context out, or add the argument"
+            )
+            raise KnowledgeError(
+                f"{self.name} defines {self.query}/{5 - arity}, not {self.query}/{arity}. {advice}."
+            )
         return arity
 
     def goal(self, labels: Sequence[Any], context: Any) -> Struct:
@@ -140,7 +153,9 @@ class LogicKB(KnowledgeBase):
 
     @property
     def _queries(self) -> list[Functor]:
-        return [key for key in ((self.query, 2), (self.query, 3)) if key in self.database.predicates]
+        return [
+            key for key in ((self.query, 2), (self.query, 3)) if key in self.database.predicates
+        ]
 
     @property
     def rules(self) -> list[Rule]:
@@ -154,19 +169,33 @@ class LogicKB(KnowledgeBase):
 
     def proof(self, z: Sequence[Any], target: Any, context: Any = None) -> list[Rule]:
         """Return the clauses of one proof; none if it runs through code that cannot be followed."""
+        for guard, term, used in self._follow(z, context).solutions:
+            with contextlib.suppress(UnsupportedError):
+                answers = sym.Program(((guard, from_term(term.args[0])),)).evaluate(()) or {}
+                if self.matcher.total(answers, self.normalise(plain(target))) > -math.inf:
+                    return [self._view[clause] for clause in used if clause in self._view]
+        return []
+
+    def failure(self, message: str, z: Sequence[Any], context: Any) -> KnowledgeError:
+        """Return the engine's error, with the clause at which the interpreter stops too."""
+        stops = [
+            why
+            for _, why in self._follow(z, context).lost
+            if re.search("error|recursion|halt", why)
+        ]
+        place = match[1] if stops and (match := re.match(r"(.*?:\d+): ", stops[0])) else self.name
+        known = "" if context is None else f" and the context {context!r}"
+        return KnowledgeError(f"{place}: {message}, for the labels {z}{known}.")
+
+    def _follow(self, z: Sequence[Any], context: Any) -> Outcome:
+        """Interpret the query on constant labels."""
         pool = sym.Pool(0, len(self.labels))
-        pool.budget = self.limits.work
+        pool.budget = self.limits.work // 10
         interpreter = self._interpreter(pool)
         interpreter.keeps_proofs = True
-        try:
-            with sym.deep_recursion():
-                for guard, term, used in interpreter.query(self.goal(z, context)).solutions:
-                    answers = sym.Program(((guard, from_term(term.args[0])),)).evaluate(()) or {}
-                    if self.matcher.total(answers, self.normalise(plain(target))) > -float("inf"):
-                        return [self._view[clause] for clause in used if clause in self._view]
-        except (LimitError, UnsupportedError):
-            pass
-        return []
+        with sym.deep_recursion(), contextlib.suppress(LimitError, RecursionError):
+            return interpreter.query(self.goal(z, context))
+        return Outcome([], [])
 
     def _check(self) -> None:
         """Refuse a missing query, and reachable calls of predicates that nothing defines."""
@@ -184,13 +213,23 @@ class LogicKB(KnowledgeBase):
                     if key not in callers:
                         callers[key] = clause
                         pending.append(key)
-        unknown = callers.keys() - predicates.keys() - set(self.open_predicates)
+        unknown = (
+            callers.keys()
+            - predicates.keys()
+            - {*self.open_predicates, ("$opaque", 1), ("$choice", 4)}
+        )
         for key in self.database.undefined(sorted(unknown)):
-            raise KnowledgeError(f"{callers[key].place}: {indicator(key)} is not defined.{self._hint(key[0])}")
-        self._view  # noqa: B018
+            raise KnowledgeError(
+                f"{callers[key].place}: {indicator(key)} is not defined.{self._hint(key[0])}"
+            )
+        _ = self._view
 
     def _hint(self, name: str) -> str:
-        own = [key for key, clauses in self.database.predicates.items() if clauses and (clauses[0].place or key[0] in self.atoms)]
+        own = [
+            key
+            for key, clauses in self.database.predicates.items()
+            if clauses and (clauses[0].place or key[0] in self.atoms)
+        ]
         close = difflib.get_close_matches(name, sorted({key[0] for key in own}), n=2)
         names = [indicator(key) for key in own if key[0] in close]
         return f" Did you mean {' or '.join(names)}?" if names else ""

@@ -46,7 +46,9 @@ _MAX_RANGE = 100_000
 # Control
 
 
-def _disjunction(it: Interpreter, branch: Branch, scope: Scope, left: Term, right: Term) -> tuple[Branches, sym.Value]:
+def _disjunction(
+    it: Interpreter, branch: Branch, scope: Scope, left: Term, right: Term
+) -> tuple[Branches, sym.Value]:
     if type(left) is Struct and functor(left) in (("->", 2), ("*->", 2)):
         return _conditional(it, branch, scope, *left.args, right, soft=left.name == "*->")
     found, cut = it.run(conjunction(left), branch, scope)
@@ -57,11 +59,19 @@ def _disjunction(it: Interpreter, branch: Branch, scope: Scope, left: Term, righ
 
 
 def _conditional(
-    it: Interpreter, branch: Branch, scope: Scope, test: Term, then: Term, otherwise: Term = "fail", soft: bool = False
+    it: Interpreter,
+    branch: Branch,
+    scope: Scope,
+    test: Term,
+    then: Term,
+    otherwise: Term = "fail",
+    soft: bool = False,
 ) -> tuple[Branches, sym.Value]:
     needed = variables(branch.value(Struct("", (then, *scope.later))))
     binds = soft or not set(needed).isdisjoint(variables(branch.value(test)))
-    proofs = _isolated(it, branch, scope.inside(max(scope.mode, Mode.FIRST) if binds else Mode.SET, then), test)
+    proofs = _isolated(
+        it, branch, scope.inside(max(scope.mode, Mode.FIRST) if binds else Mode.SET, then), test
+    )
     if len(proofs) > 1 and not binds:
         proofs = [proofs[0]._replace(guard=sym.any_([proof.guard for proof in proofs]))]
     found, cut, unproved = [], False, True
@@ -97,7 +107,9 @@ def _call(it: Interpreter, branch: Branch, scope: Scope, closure: Term, *extra: 
     return it.prove(struct(functor(closure)[0], *arguments(closure), *extra), branch, scope)
 
 
-def _lambda(it: Interpreter, branch: Branch, scope: Scope, parameters: Term, body: Term, *args: Term) -> Branches:
+def _lambda(
+    it: Interpreter, branch: Branch, scope: Scope, parameters: Term, body: Term, *args: Term
+) -> Branches:
     whole = branch.value(Struct(">>", (parameters, body)))
     renaming = Renaming()
     if type(whole.args[0]) is Struct and functor(whole.args[0]) == ("/", 2):
@@ -111,11 +123,16 @@ def _lambda(it: Interpreter, branch: Branch, scope: Scope, parameters: Term, bod
     return [found for b in bound for found in _call(it, b, scope, body, *args[len(names) :])]
 
 
-def _phrase(it: Interpreter, branch: Branch, scope: Scope, body: Term, tokens: Term, rest: Term = NIL) -> Branches:
+def _phrase(
+    it: Interpreter, branch: Branch, scope: Scope, body: Term, tokens: Term, rest: Term = NIL
+) -> Branches:
     body = branch.value(body)
     if type(body) is Struct and functor(body) == (",", 2):
         middle = Var()
-        parts = Struct("phrase", (body.args[0], tokens, middle)), Struct("phrase", (body.args[1], middle, rest))
+        parts = (
+            Struct("phrase", (body.args[0], tokens, middle)),
+            Struct("phrase", (body.args[1], middle, rest)),
+        )
         return it.prove(Struct(",", parts), branch, scope)
     items, tail = split_list(body)
     if tail is NIL:
@@ -128,15 +145,24 @@ def _collect(it: Interpreter, branch: Branch, template: Term, goal: Term) -> lis
     return [(p.guard, resolve(template, p.env, Renaming().__getitem__)) for p in proofs]
 
 
-def _findall(it: Interpreter, branch: Branch, scope: Scope, template: Term, goal: Term, bag: Term) -> Branches:
+def _findall(
+    it: Interpreter, branch: Branch, scope: Scope, template: Term, goal: Term, bag: Term
+) -> Branches:
     return as_lists(branch, _collect(it, branch, template, goal), bag)
 
 
-def _aggregate_all(it: Interpreter, branch: Branch, scope: Scope, spec: Term, goal: Term, result: Term) -> Branches:
+def _aggregate_all(
+    it: Interpreter, branch: Branch, scope: Scope, spec: Term, goal: Term, result: Term
+) -> Branches:
     spec = walk(spec, branch.env)
     if spec == "count":
         return branch.unifying(result, sym.count(_collect(it, branch, 0, goal)))
-    if type(spec) is not Struct or functor(spec) not in (("sum", 1), ("max", 1), ("min", 1), ("bag", 1)):
+    if type(spec) is not Struct or functor(spec) not in (
+        ("sum", 1),
+        ("max", 1),
+        ("min", 1),
+        ("bag", 1),
+    ):
         raise UnsupportedError("this form of aggregate_all/3")
     items = _collect(it, branch, spec.args[0], goal)
     if spec.name == "bag":
@@ -150,7 +176,10 @@ def _aggregate_all(it: Interpreter, branch: Branch, scope: Scope, spec: Term, go
         return branch.unifying(result, total)
     if not items:
         return []
-    best = sym.rank(sym.padded(list(zip(guards, values, strict=True)), high=spec.name == "min"), -(spec.name == "max"))
+    best = sym.rank(
+        sym.padded(list(zip(guards, values, strict=True)), high=spec.name == "min"),
+        -(spec.name == "max"),
+    )
     return branch.unifying(result, best, sym.any_(guards))
 
 
@@ -184,17 +213,35 @@ def _value(it: Interpreter, branch: Branch, expression: Term) -> sym.Value:
     return value
 
 
-def _compare(function: Callable[[Any, Any], Any], it: Interpreter, branch: Branch, scope: Scope, a: Term, b: Term) -> Branches:
+def _compare(
+    function: Callable[[Any, Any], Any],
+    it: Interpreter,
+    branch: Branch,
+    scope: Scope,
+    a: Term,
+    b: Term,
+) -> Branches:
     a, b = _value(it, branch, a), _value(it, branch, b)
     symbolic = type(a) is sym.Expr or type(b) is sym.Expr
     return branch.given(sym.binary(function, a, b)[0] if symbolic else function(a, b))
 
 
-def _order(function: Callable[[Any, Any], Any], it: Interpreter, branch: Branch, scope: Scope, a: Term, b: Term) -> Branches | None:
-    return _compare(function, it, branch, scope, a, b) if integers(map(branch.value, (a, b))) else None
+def _order(
+    function: Callable[[Any, Any], Any],
+    it: Interpreter,
+    branch: Branch,
+    scope: Scope,
+    a: Term,
+    b: Term,
+) -> Branches | None:
+    return (
+        _compare(function, it, branch, scope, a, b) if integers(map(branch.value, (a, b))) else None
+    )
 
 
-def _between(it: Interpreter, branch: Branch, scope: Scope, lo: Term, hi: Term, x: Term) -> Branches | None:
+def _between(
+    it: Interpreter, branch: Branch, scope: Scope, lo: Term, hi: Term, x: Term
+) -> Branches | None:
     lo, hi, x = map(branch.value, (lo, hi, x))
     if hi in ("inf", "infinite"):
         raise UnsupportedError("between/3 with no upper bound")
@@ -203,7 +250,9 @@ def _between(it: Interpreter, branch: Branch, scope: Scope, lo: Term, hi: Term, 
     options = [x] if type(x) is not Var else range(sym.bounds(lo)[0], sym.bounds(hi)[1] + 1)
     if len(options) > _MAX_RANGE:
         raise UnsupportedError("between/3 over a very long range")
-    tests = ((k, sym.binary(operator.le, lo, k)[0], sym.binary(operator.le, k, hi)[0]) for k in options)
+    tests = (
+        (k, sym.binary(operator.le, lo, k)[0], sym.binary(operator.le, k, hi)[0]) for k in options
+    )
     return [found for k, low, high in tests for found in branch.unifying(x, k, sym.and_(low, high))]
 
 
@@ -221,7 +270,11 @@ def _type_test(test: Callable[[Term], bool]) -> Callable[..., Branches]:
             return branch.given(test(0 if type(term) is sym.Expr else term))
         if term.kind is sym.Kind.NUMBER and test(0) == test(0.5) == test(Fraction(1, 2)):
             return branch.given(test(0))
-        return branch.given(sym.lift(test, term)[0] if sym.values_of(term) else sym.apply(test, (term,), sym.Kind.BOOL))
+        return branch.given(
+            sym.lift(test, term)[0]
+            if sym.values_of(term)
+            else sym.apply(test, (term,), sym.Kind.BOOL)
+        )
 
     return model
 
@@ -240,7 +293,9 @@ _TYPES: dict[str, Callable[[Term], bool]] = {
 }
 
 
-def _univ(it: Interpreter, branch: Branch, scope: Scope, term: Term, parts: Term) -> Branches | None:
+def _univ(
+    it: Interpreter, branch: Branch, scope: Scope, term: Term, parts: Term
+) -> Branches | None:
     term, (items, tail) = branch.value(term), split_list(branch.value(parts))
     if type(term) is Struct:
         return branch.unifying(parts, make_list((term.name, *term.args)))
@@ -249,11 +304,21 @@ def _univ(it: Interpreter, branch: Branch, scope: Scope, term: Term, parts: Term
     return None
 
 
-def _choice(it: Interpreter, branch: Branch, scope: Scope, group: Term, index: Term, chances: Term, key: Term) -> Branches:
+def _choice(
+    it: Interpreter,
+    branch: Branch,
+    scope: Scope,
+    group: Term,
+    index: Term,
+    chances: Term,
+    key: Term,
+) -> Branches:
     """Hold if the random choice `group` picks head `index` for the ground instance `key`."""
     key, prior = branch.value(key), [_value(it, branch, p) for p in split_list(chances)[0]]
     if not getattr(key, "ground", True) or any(type(p) is sym.Expr for p in prior):
-        raise UnsupportedError("a probability that depends on many labels, or on an unbound variable")
+        raise UnsupportedError(
+            "a probability that depends on many labels, or on an unbound variable"
+        )
     if min(prior) < 0 or sum(prior) > 1 + 1e-9:
         raise UnsupportedError("an error is raised")
     known = it.choices.setdefault(group, {})
@@ -269,11 +334,17 @@ def _choice(it: Interpreter, branch: Branch, scope: Scope, group: Term, index: T
     return branch.given(sym.equal(known[key], index))
 
 
+def _opaque(it: Interpreter, branch: Branch, scope: Scope, why: Term) -> Branches:
+    raise UnsupportedError(why)
+
+
 _COMPARISONS = {"<": operator.lt, "=<": operator.le, ">": operator.gt, ">=": operator.ge}
 
 CONTROL: dict[Functor, Callable[..., tuple[Branches, sym.Value]]] = {
     ("!", 0): lambda it, branch, scope: ([branch], branch.guard),
-    (",", 2): lambda it, branch, scope, a, b: it.run(conjunction(a) + conjunction(b), branch, scope),
+    (",", 2): lambda it, branch, scope, a, b: it.run(
+        conjunction(a) + conjunction(b), branch, scope
+    ),
     (";", 2): _disjunction,
     ("->", 2): _conditional,
     ("*->", 2): partial(_conditional, soft=True),
@@ -296,7 +367,9 @@ BUILTINS: dict[Functor, Callable[..., Branches | None]] = {
     ("dif", 2): _dif,
     ("=:=", 2): partial(_compare, operator.eq),
     ("=\\=", 2): partial(_compare, operator.ne),
-    ("is", 2): lambda it, branch, scope, x, e: branch.unifying(x, it.database.finish(_value(it, branch, e))),
+    ("is", 2): lambda it, branch, scope, x, e: branch.unifying(
+        x, it.database.finish(_value(it, branch, e))
+    ),
     ("\\+", 1): _negation,
     ("not", 1): _negation,
     ("once", 1): _rewrite(lambda goal: Struct("->", (goal, "true"))),
@@ -310,5 +383,6 @@ BUILTINS: dict[Functor, Callable[..., Branches | None]] = {
     ("between", 3): _between,
     ("succ", 2): _succ,
     ("=..", 2): _univ,
+    ("$opaque", 1): _opaque,
     ("$choice", 4): _choice,
 }

@@ -20,23 +20,38 @@ def by_cases(goal: Struct, mode: Mode, solve: Solve) -> list[Solution] | None:
 
     `solve` takes an instance, the mode, and a way to get the instance's guard.
     """
-    leaves = list(dict.fromkeys(t for t in subterms(goal, lambda s: s.support) if type(t) is sym.Expr))
+    leaves = list(
+        dict.fromkeys(t for t in subterms(goal, lambda s: s.support) if type(t) is sym.Expr)
+    )
     rows = sym.combinations(leaves, _MAX_CASES)
     if rows is None:
         return None
 
     def guard(row: tuple) -> sym.Value:
-        return sym.all_([sym.equal(x, value, sym.same) for x, value in zip(leaves, row, strict=True)])
+        return sym.all_(
+            [sym.equal(x, value, sym.same) for x, value in zip(leaves, row, strict=True)]
+        )
 
     goals = [replace_symbols(goal, dict(zip(leaves, row, strict=True))) for row in rows]
-    found = [solve(instance, mode, partial(guard, row)) for instance, row in zip(goals, rows, strict=True)]
+    found = [
+        solve(instance, mode, partial(guard, row))
+        for instance, row in zip(goals, rows, strict=True)
+    ]
     solutions = [solution for group in found for solution in group]
-    if solutions and all(s.guard is True and not s.term.support and alike(s.term, solutions[0].term) for s in solutions):
+    if solutions and all(
+        s.guard is True and not s.term.support and alike(s.term, solutions[0].term)
+        for s in solutions
+    ):
         # The k-th solution of every instance becomes one solution, with look-ups as leaves.
-        ranks = [[group[k].term if k < len(group) else None for group in found] for k in range(max(map(len, found)))]
+        ranks = [
+            [group[k].term if k < len(group) else None for group in found]
+            for k in range(max(map(len, found)))
+        ]
         return [_tabulated(leaves, rows, terms) for terms in ranks]
     cases = dict(zip(goals, zip(rows, found, strict=True), strict=True)).values()
-    guarded = [s._replace(guard=sym.and_(guard(row), s.guard)) for row, group in cases for s in group]
+    guarded = [
+        s._replace(guard=sym.and_(guard(row), s.guard)) for row, group in cases for s in group
+    ]
     return merge([solution for solution in guarded if solution.guard is not False], mode)
 
 
@@ -44,7 +59,10 @@ def _tabulated(leaves: list[sym.Expr], rows: list[tuple], terms: list[Term | Non
     def combine(column: list[Term]) -> Term:
         first = column[0]
         if type(first) is Struct:
-            return Struct(first.name, tuple([combine([t.args[i] for t in column]) for i in range(len(first.args))]))
+            return Struct(
+                first.name,
+                tuple([combine([t.args[i] for t in column]) for i in range(len(first.args))]),
+            )
         return first if type(first) is Var or first is NIL else sym.tabulated(leaves, rows, column)
 
     filler = next(term for term in terms if term is not None)

@@ -70,7 +70,9 @@ class Database(ABC):
         """Tell whether a predicate is a list of ground facts."""
         if predicate not in self._tables:
             clauses = self.predicates.get(predicate, ())
-            self._tables[predicate] = bool(clauses) and all(not c.goals and c.head.ground for c in clauses)
+            self._tables[predicate] = bool(clauses) and all(
+                not c.goals and c.head.ground for c in clauses
+            )
         return self._tables[predicate]
 
     def finish(self, value: sym.Value) -> sym.Value:

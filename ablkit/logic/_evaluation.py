@@ -17,7 +17,9 @@ from ._terms import Bindings, Struct, Term, Var, walk
 
 def on_integers(operation: Operation) -> Operation:
     """Limit an operation to integers, leaving the rest to the engine."""
-    return lambda *args: operation(*args) if all(sym.kind_of(x) is sym.Kind.INT for x in args) else None
+    return lambda *args: (
+        operation(*args) if all(sym.kind_of(x) is sym.Kind.INT for x in args) else None
+    )
 
 
 def _operator(function: Callable[[Any, Any], Any]) -> Operation:

@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 from ablkit import symbolic as sym
 from ablkit.exceptions import UnsupportedError
 
+from ._branch import Branch, Scope
 from ._builtins import BUILTINS, CONTROL
 from ._cases import by_cases
 from ._database import Clause, Database, Functor, conjunction
 from ._merging import Mode, Solution, merge
-from ._branch import Branch, Scope
 from ._terms import (
     Renaming,
     Struct,
@@ -46,7 +46,9 @@ class Outcome(NamedTuple):
 class Interpreter:
     """Solves goals over one pool, and remembers every call."""
 
-    def __init__(self, database: Database, pool: sym.Pool, facts: dict[Functor, list[Clause] | None]) -> None:
+    def __init__(
+        self, database: Database, pool: sym.Pool, facts: dict[Functor, list[Clause] | None]
+    ) -> None:
         self.database, self.pool, self.facts = database, pool, facts
         self.keeps_proofs = False
         self.choices: dict[Any, dict[Term, sym.Value]] = {}
@@ -66,7 +68,9 @@ class Interpreter:
         """Let guards inside leave out `guard`, which holds throughout."""
         start = len(self._lost)
         yield
-        self._lost[start:] = [(sym.and_(guard, condition), why) for condition, why in self._lost[start:]]
+        self._lost[start:] = [
+            (sym.and_(guard, condition), why) for condition, why in self._lost[start:]
+        ]
 
     def query(self, goal: Term) -> Outcome:
         """Solve a goal. Each solution's term lists the values of its variables."""
@@ -79,7 +83,9 @@ class Interpreter:
 
     # Goals
 
-    def run(self, goals: Sequence[Term], branch: Branch, scope: Scope) -> tuple[list[Branch], sym.Value]:
+    def run(
+        self, goals: Sequence[Term], branch: Branch, scope: Scope
+    ) -> tuple[list[Branch], sym.Value]:
         """Solve a conjunction. Also return the condition under which it cuts."""
         branches, cut = [branch], False
         for i, goal in enumerate(goals):
@@ -132,7 +138,9 @@ class Interpreter:
         live = list(dict.fromkeys(v for term in scope.later for v in self._variables_of(term)))
         self.pool.spend(len(branches) * (4 + len(live)))
         pack = Struct("", tuple(live))
-        solutions = merge([Solution(b.guard, resolve(pack, b.env), b.used) for b in branches], scope.mode)
+        solutions = merge(
+            [Solution(b.guard, resolve(pack, b.env), b.used) for b in branches], scope.mode
+        )
         return [
             Branch(guard, {v: x for v, x in zip(live, term.args, strict=True) if v is not x}, used)
             for guard, term, used in solutions
@@ -158,7 +166,9 @@ class Interpreter:
     def _call(self, goal: Term, branch: Branch, mode: Mode) -> list[Branch]:
         canonical, free = self._canonical(goal, branch.env)
         # A call that binds nothing has no order of solutions to keep.
-        solutions, lost = self._tabled(canonical, Mode.SET if mode is Mode.FIRST and not free else mode)
+        solutions, lost = self._tabled(
+            canonical, Mode.SET if mode is Mode.FIRST and not free else mode
+        )
         for condition, why in lost:
             if (condition := sym.and_(branch.guard, condition)) is not False:
                 self._lost.append((condition, why))
@@ -167,9 +177,15 @@ class Interpreter:
             if (guard := sym.and_(branch.guard, guard)) is not False:
                 env = branch.env
                 if free:
-                    values = term.args if term.ground else resolve(term, {}, Renaming().__getitem__).args
+                    values = (
+                        term.args if term.ground else resolve(term, {}, Renaming().__getitem__).args
+                    )
                     env = env | dict(zip(free, values, strict=True))
-                found.append(Branch(guard, env, _union(branch.used, used) if self.keeps_proofs else ()))
+                found.append(
+                    Branch(
+                        guard, env, _union(branch.used, used) if self.keeps_proofs else branch.used
+                    )
+                )
         return found
 
     def _tabled(self, goal: Term, mode: Mode) -> Outcome:
@@ -186,13 +202,15 @@ class Interpreter:
         try:
             solutions = self._evaluate(goal, mode)
         except UnsupportedError as error:
-            solutions, self._place = [], saved[1]
+            solutions = []
             self.lose(True, str(error))
         reasons: dict[str, list[sym.Value]] = {}
         for condition, why in self._lost:
             if condition is not False:
                 reasons.setdefault(why, []).append(condition)
-        outcome = self._table[key] = Outcome(solutions, [(sym.any_(c), why) for why, c in reasons.items()])
+        outcome = self._table[key] = Outcome(
+            solutions, [(sym.any_(c), why) for why, c in reasons.items()]
+        )
         self._lost, self._place, self._depth = saved
         return outcome
 
@@ -262,9 +280,14 @@ class Interpreter:
             values, pending = end.args
             branches = [Branch(guard, {}, used)]
             if pending != "true":
+                self._place = used[0].place or place
                 branches = self._call(pending, branches[0], mode)
-            solutions += [Solution(b.guard, self._canonical(values, b.env)[0], b.used) for b in branches]
-        return merge(solutions, mode) if any(end.term.args[1] != "true" for end in ends) else solutions
+            solutions += [
+                Solution(b.guard, self._canonical(values, b.env)[0], b.used) for b in branches
+            ]
+        return (
+            merge(solutions, mode) if any(end.term.args[1] != "true" for end in ends) else solutions
+        )
 
 
 def cuts(goal: Term) -> bool:

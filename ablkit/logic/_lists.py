@@ -48,10 +48,17 @@ def as_lists(branch: Branch, items: list[sym.Item], result: Term) -> Branches:
         raise UnsupportedError("collecting terms of different shapes")
     size = sym.count(items)
     lengths = ((n, sym.equal(size, n)) for n in range(len(terms) + 1))
-    return [b for n, test in lengths if test is not False for b in branch.unifying(result, make_list(terms[:n]), test)]
+    return [
+        b
+        for n, test in lengths
+        if test is not False
+        for b in branch.unifying(result, make_list(terms[:n]), test)
+    ]
 
 
-def _length(it: Interpreter, branch: Branch, scope: Scope, whole: Term, size: Term) -> Branches | None:
+def _length(
+    it: Interpreter, branch: Branch, scope: Scope, whole: Term, size: Term
+) -> Branches | None:
     (items, tail), size = split_list(branch.value(whole)), branch.value(size)
     if tail is NIL and (type(size) is Var or integers((size,))):
         return branch.unifying(size, len(items))
@@ -71,27 +78,43 @@ def _member(it: Interpreter, branch: Branch, scope: Scope, item: Term, whole: Te
     return [found for option in items for found in branch.unifying(item, option)]
 
 
-def _select(it: Interpreter, branch: Branch, scope: Scope, item: Term, whole: Term, rest: Term) -> Branches:
+def _select(
+    it: Interpreter, branch: Branch, scope: Scope, item: Term, whole: Term, rest: Term
+) -> Branches:
     items = _proper(branch, whole)
     it.pool.spend(len(items) ** 2)
     picks = [(b, i) for i, option in enumerate(items) for b in branch.unifying(item, option)]
-    return [found for b, i in picks for found in b.unifying(rest, make_list(items[:i] + items[i + 1 :]))]
+    return [
+        found for b, i in picks for found in b.unifying(rest, make_list(items[:i] + items[i + 1 :]))
+    ]
 
 
-def _nth(base: int, it: Interpreter, branch: Branch, scope: Scope, index: Term, whole: Term, item: Term) -> Branches | None:
+def _nth(
+    base: int, it: Interpreter, branch: Branch, scope: Scope, index: Term, whole: Term, item: Term
+) -> Branches | None:
     index, items = branch.value(index), _proper(branch, whole)
     if type(index) is not Var:
         if not integers((index,)):
             return None
-        it.lose(sym.and_(branch.guard, sym.within(index, sym.bounds(index)[0], -1)), "an error is raised")
+        it.lose(
+            sym.and_(branch.guard, sym.within(index, sym.bounds(index)[0], -1)),
+            "an error is raised",
+        )
     pairs = list(enumerate(items, base))
     if type(index) is int:
         pairs = pairs[index - base : index - base + 1] if index >= base else []
     it.pool.spend(len(items) // 4 + 2 * len(pairs))
-    return [found for i, option in pairs for b in branch.unifying(index, i) for found in b.unifying(item, option)]
+    return [
+        found
+        for i, option in pairs
+        for b in branch.unifying(index, i)
+        for found in b.unifying(item, option)
+    ]
 
 
-def _append(it: Interpreter, branch: Branch, scope: Scope, front: Term, back: Term, whole: Term) -> Branches:
+def _append(
+    it: Interpreter, branch: Branch, scope: Scope, front: Term, back: Term, whole: Term
+) -> Branches:
     if (items := _items(branch, front)) is not None:
         it.pool.spend(len(items))
         return branch.unifying(whole, make_list(items, back))
@@ -109,17 +132,23 @@ def _reverse(it: Interpreter, branch: Branch, scope: Scope, whole: Term, result:
     return branch.unifying(result, make_list(_proper(branch, whole)[::-1]))
 
 
-def _total(it: Interpreter, branch: Branch, scope: Scope, whole: Term, result: Term) -> Branches | None:
+def _total(
+    it: Interpreter, branch: Branch, scope: Scope, whole: Term, result: Term
+) -> Branches | None:
     items = _proper(branch, whole)
     return branch.unifying(result, sym.linear((x, 1) for x in items)) if integers(items) else None
 
 
-def _extreme(index: int, it: Interpreter, branch: Branch, scope: Scope, whole: Term, result: Term) -> Branches | None:
+def _extreme(
+    index: int, it: Interpreter, branch: Branch, scope: Scope, whole: Term, result: Term
+) -> Branches | None:
     items = _proper(branch, whole)
     return branch.unifying(result, sym.rank(items, index)) if items and integers(items) else None
 
 
-def _msort(it: Interpreter, branch: Branch, scope: Scope, whole: Term, result: Term) -> Branches | None:
+def _msort(
+    it: Interpreter, branch: Branch, scope: Scope, whole: Term, result: Term
+) -> Branches | None:
     items, given = _proper(branch, whole), _items(branch, result)
     if not integers(items):
         return None
@@ -141,7 +170,9 @@ def _first_occurrences(items: list[Term]) -> list[sym.Item] | None:
     return marked
 
 
-def _list_to_set(it: Interpreter, branch: Branch, scope: Scope, whole: Term, result: Term) -> Branches | None:
+def _list_to_set(
+    it: Interpreter, branch: Branch, scope: Scope, whole: Term, result: Term
+) -> Branches | None:
     marked = _first_occurrences(_proper(branch, whole))
     return None if marked is None else as_lists(branch, marked, result)
 
@@ -151,20 +182,29 @@ def _is_set(it: Interpreter, branch: Branch, scope: Scope, whole: Term) -> Branc
     return None if marked is None else branch.given(sym.all_(guard for guard, _ in marked))
 
 
-def _sort(it: Interpreter, branch: Branch, scope: Scope, whole: Term, result: Term) -> Branches | None:
+def _sort(
+    it: Interpreter, branch: Branch, scope: Scope, whole: Term, result: Term
+) -> Branches | None:
     items, given = _proper(branch, whole), _items(branch, result)
     marked = _first_occurrences(items)
     if marked is None or not items or not integers(items):
         return None
     if given == items:
-        return branch.given(sym.all_(sym.binary(operator.lt, a, b)[0] for a, b in itertools.pairwise(items)))
+        return branch.given(
+            sym.all_(sym.binary(operator.lt, a, b)[0] for a, b in itertools.pairwise(items))
+        )
     size, ranked = sym.count(marked), sym.sort(sym.padded(marked, high=True))
     if given is not None and all(type(x) is int for x in given):
         members = [[sym.equal(item, x) for x in given] for item in items]
         covers = sym.all_(map(sym.any_, (*members, *zip(*members, strict=True))))
         return branch.given(given == sorted(set(given)) and covers)
     lengths = ((n, sym.equal(size, n)) for n in range(1, len(items) + 1))
-    return [b for n, test in lengths if test is not False for b in branch.unifying(result, make_list(ranked[:n]), test)]
+    return [
+        b
+        for n, test in lengths
+        if test is not False
+        for b in branch.unifying(result, make_list(ranked[:n]), test)
+    ]
 
 
 LISTS: dict[Functor, Callable[..., Branches | None]] = {

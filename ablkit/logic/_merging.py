@@ -110,7 +110,9 @@ def _blend(test: sym.Value, a: Term, b: Term) -> Term:
     if a is b:
         return a
     if type(a) is Struct:
-        return Struct(a.name, tuple([_blend(test, x, y) for x, y in zip(a.args, b.args, strict=True)]))
+        return Struct(
+            a.name, tuple([_blend(test, x, y) for x, y in zip(a.args, b.args, strict=True)])
+        )
     return sym.ite(test, a, b)
 
 

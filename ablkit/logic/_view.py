@@ -11,7 +11,17 @@ from ._database import Clause, Database, Functor
 from ._interpreter import cuts
 from ._terms import Struct, Term, Var, arguments, functor, struct, subterms, variables
 
-_TRANSPARENT = {(",", 2), (";", 2), ("->", 2), ("*->", 2), ("\\+", 1), ("not", 1), ("once", 1), ("ignore", 1), ("forall", 2)}
+_TRANSPARENT = {
+    (",", 2),
+    (";", 2),
+    ("->", 2),
+    ("*->", 2),
+    ("\\+", 1),
+    ("not", 1),
+    ("once", 1),
+    ("ignore", 1),
+    ("forall", 2),
+}
 _GOAL_AT = {("findall", 3): 1, ("findall", 4): 1, ("aggregate_all", 3): 1, ("catch", 3): 0}
 _TESTS = {("==", 2), ("\\==", 2), ("\\=", 2), ("dif", 2)}
 
@@ -28,8 +38,14 @@ def called(body: Term) -> Iterator[Term]:
     yield body
     if key in _GOAL_AT:
         yield from called(args[_GOAL_AT[key]])
-    elif key[0] in ("maplist", "call", "foldl", "include", "exclude", "phrase") and args and type(args[0]) in (Struct, str):
-        extra = {"include": args[1:2], "exclude": args[1:2], "phrase": (*args[1:], "[]")[:2]}.get(key[0], args[1:])
+    elif (
+        key[0] in ("maplist", "call", "foldl", "include", "exclude", "phrase")
+        and args
+        and type(args[0]) in (Struct, str)
+    ):
+        extra = {"include": args[1:2], "exclude": args[1:2], "phrase": (*args[1:], "[]")[:2]}.get(
+            key[0], args[1:]
+        )
         if functor(args[0])[0] not in (">>", ",", ";", ":", "[|]", "\\", "^", "{}", "|"):
             yield from called(struct(functor(args[0])[0], *arguments(args[0]), *extra))
 
@@ -53,18 +69,30 @@ def view(database: Database, query: list[Functor], labels: Mapping[str, Any]) ->
         body, mentioned, made = set(), set(), set()
         for goal in (clause.head, *goals[clause]):
             key = functor(goal)
-            names = {functor(t)[0] for arg in arguments(goal) for t in subterms(arg) if type(t) in (str, Struct)}
+            names = {
+                functor(t)[0]
+                for arg in arguments(goal)
+                for t in subterms(arg)
+                if type(t) in (str, Struct)
+            }
             mentioned |= (names | ({key[0]} if key[1] == 1 else set())) & labels.keys()
             if goal is not clause.head:
                 # A name among the arguments may be called by a higher-order predicate.
                 body |= {key, *(k for name in names - labels.keys() for k in by_name.get(name, ()))}
                 made |= set() if key in _TESTS else names & labels.keys()
         needs = _needs(clause, unbound.get(functor(clause.head), set()), implicit, labels)
-        made |= {t for t in subterms(clause.head) if type(t) is str and t in labels and t is not clause.head}
+        made |= {
+            t
+            for t in subterms(clause.head)
+            if type(t) is str and t in labels and t is not clause.head
+        }
         rules[clause] = Rule(
             indicator(functor(clause.head)),
             frozenset(map(indicator, body)),
-            *(frozenset(labels[name] for name in names) for names in (mentioned, needs, made - needs)),
+            *(
+                frozenset(labels[name] for name in names)
+                for names in (mentioned, needs, made - needs)
+            ),
             clause.text,
             clause.place,
         )
@@ -75,7 +103,9 @@ def _bound_by_head(clause: Clause, free: set[int]) -> list[Term]:
     return [arg for i, arg in enumerate(arguments(clause.head)) if i not in free]
 
 
-def _needs(clause: Clause, free: set[int], implicit: set[Functor], labels: Mapping[str, Any]) -> set[str]:
+def _needs(
+    clause: Clause, free: set[int], implicit: set[Functor], labels: Mapping[str, Any]
+) -> set[str]:
     """Find the labels that a clause requires of its inputs before it can cut or succeed."""
     inputs = list(subterms(Struct("", tuple(_bound_by_head(clause, free)))))
     needs = {term for term in inputs if type(term) is str and term in labels}
@@ -102,14 +132,22 @@ def _unbound_arguments(
     pending = dict.fromkeys(goals)
     while pending:
         clause, _ = pending.popitem()
-        bound = set(variables(Struct("", tuple(_bound_by_head(clause, free.get(functor(clause.head), set()))))))
+        bound = set(
+            variables(
+                Struct("", tuple(_bound_by_head(clause, free.get(functor(clause.head), set()))))
+            )
+        )
         for goal in goals[clause]:
             key = functor(goal)
             if key not in database.predicates and any(g is not goal for g in called(goal)):
                 continue
-            new = {i for i, arg in enumerate(arguments(goal)) if not bound.issuperset(variables(arg))}
+            new = {
+                i for i, arg in enumerate(arguments(goal)) if not bound.issuperset(variables(arg))
+            }
             if not new <= free.setdefault(key, set()):
                 free[key] |= new
-                pending.update(dict.fromkeys(c for c in database.predicates.get(key, ()) if c in goals))
+                pending.update(
+                    dict.fromkeys(c for c in database.predicates.get(key, ()) if c in goals)
+                )
             bound.update(variables(goal))
     return free

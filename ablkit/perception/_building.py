@@ -19,15 +19,21 @@ from ._net_learner import NetLearner
 from ._nets import default_net
 
 
-def make_learner(perception: Any, kb: KnowledgeBase, n_concepts: int | None, longest: int, smoothing: float) -> Learner:
+def make_learner(
+    perception: Any, kb: KnowledgeBase, n_concepts: int | None, longest: int, smoothing: float
+) -> Learner:
     """Return a learner around a copy of the user's model or models."""
     allowed = kb.allowed(longest)
     groups: dict[Any, tuple[list[int] | None, Any]] = {None: (None, perception)}
     if isinstance(perception, Mapping):
         groups = {key: (sorted(np.ravel(key).tolist()), model) for key, model in perception.items()}
-        covered = sorted(position for positions, _ in groups.values() for position in positions or ())
+        covered = sorted(
+            position for positions, _ in groups.values() for position in positions or ()
+        )
         if covered != list(range(longest)):
-            raise ValueError(f"perception must name each of the positions 0 to {longest - 1} once, but it names {covered}.")
+            raise ValueError(
+                f"perception must name each of the positions 0 to {longest - 1} once, but it names {covered}."
+            )
     members = []
     for key, (positions, model) in groups.items():
         count = 1 if n_concepts is None else len(positions or allowed)
@@ -37,8 +43,14 @@ def make_learner(perception: Any, kb: KnowledgeBase, n_concepts: int | None, lon
         else:
             parts = [(key, positions)]  # type: ignore[list-item]
         for name, own in parts:
-            columns = np.arange(len(kb.labels)) if own is None else np.flatnonzero(allowed[own].any(axis=0))
-            members.append(Member(name, _single(model, len(columns), count, smoothing), own, columns))
+            columns = (
+                np.arange(len(kb.labels))
+                if own is None
+                else np.flatnonzero(allowed[own].any(axis=0))
+            )
+            members.append(
+                Member(name, _single(model, len(columns), count, smoothing), own, columns)
+            )
     if len(members) == 1 and members[0].key is None and allowed.all():
         return members[0].learner
     return Committee(members, allowed, n_concepts)
@@ -49,8 +61,19 @@ def _single(model: Any, n_labels: int, n_concepts: int, smoothing: float) -> Lea
         model = default_net(n_labels * n_concepts)
     if isinstance(model, NeuralNet):
         # A net that is initialised may be pretrained, so its weights are the start.
-        return NetLearner(copy.deepcopy(model) if model.initialized_ else clone(model), n_labels, n_concepts, smoothing)
+        return NetLearner(
+            copy.deepcopy(model) if model.initialized_ else clone(model),
+            n_labels,
+            n_concepts,
+            smoothing,
+        )
     if not hasattr(model, "predict_proba") or not hasattr(model, "get_params"):
-        hint = " Wrap a torch module in skorch.NeuralNetClassifier." if hasattr(model, "state_dict") else ""
-        raise TypeError(f"perception must be a skorch net or a classifier with predict_proba, not {type(model).__name__}.{hint}")
+        hint = (
+            " Wrap a torch module in skorch.NeuralNetClassifier."
+            if hasattr(model, "state_dict")
+            else ""
+        )
+        raise TypeError(
+            f"perception must be a skorch net or a classifier with predict_proba, not {type(model).__name__}.{hint}"
+        )
     return ClassifierLearner(clone(model), n_labels)

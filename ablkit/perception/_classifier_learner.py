@@ -49,14 +49,22 @@ class ClassifierLearner(Learner):
         """Return the default number of rounds."""
         return _ROUNDS
 
-    def begin(self, sample: Any, positions: Array, steps: int | None, seed: int, labelled: Labelled | None) -> None:
+    def begin(
+        self, sample: Any, positions: Array, steps: int | None, seed: int, labelled: Labelled | None
+    ) -> None:
         """Start from the labelled instances, if there are any."""
         self._online, self._rng = steps is None, np.random.default_rng(seed)
         if not self.is_trained:
-            unseeded = [k for k, v in self.template.get_params().items() if k.endswith("random_state") and v is None]
+            unseeded = [
+                k
+                for k, v in self.template.get_params().items()
+                if k.endswith("random_state") and v is None
+            ]
             self.template.set_params(**dict.fromkeys(unseeded, seed))
             if labelled is not None:
-                self.model = self._fitted(labelled.instances, (labelled.codes == np.arange(self.n_labels)).astype(float))
+                self.model = self._fitted(
+                    labelled.instances, (labelled.codes == np.arange(self.n_labels)).astype(float)
+                )
         self.judges = []
 
     def begin_epoch(self, seed: int) -> None:
@@ -85,20 +93,29 @@ class ClassifierLearner(Learner):
             values = model[:-1].transform(_flat(values))
         elif np.asarray(values).dtype.kind in "OU" and not scipy.sparse.issparse(values):
             return np.exp(self._log_proba(model, values, _DOUBT))
-        return values.toarray() if scipy.sparse.issparse(values) else np.asarray(_flat(values), float)
+        return (
+            values.toarray() if scipy.sparse.issparse(values) else np.asarray(_flat(values), float)
+        )
 
     def update(self, labels: Array) -> float:
         """Refit the judges. The model itself is refitted when it is next needed."""
         instances, loss = self._instances, float(-(labels * self._output).sum() / len(labels))
         self.is_trained = True
         if self._online and hasattr(self.template, "partial_fit"):
-            fresh = not hasattr(self.model, "partial_fit") or len(self.model.classes_) < self.n_labels  # type: ignore[attr-defined]
-            self.model = self._fitted(instances, labels, clone(self.template) if fresh else self.model)
+            fresh = (
+                not hasattr(self.model, "partial_fit") or len(self.model.classes_) < self.n_labels
+            )  # type: ignore[attr-defined]
+            self.model = self._fitted(
+                instances, labels, clone(self.template) if fresh else self.model
+            )
             return loss
         if self._online:
             # Without partial_fit, the only way not to forget is to keep the data.
             if self.memory is not None:
-                instances, labels = concatenate([self.memory[0], instances]), np.concatenate([self.memory[1], labels])
+                instances, labels = (
+                    concatenate([self.memory[0], instances]),
+                    np.concatenate([self.memory[1], labels]),
+                )
             self.memory = instances, labels
         else:
             others = [np.flatnonzero(self._folds != fold) for fold in range(_FOLDS)]
@@ -123,11 +140,18 @@ class ClassifierLearner(Learner):
     def get_state(self) -> Any:
         """Return the fitted classifiers, and the data that `partial_fit` has had to keep."""
         self._settle()
-        return {"model": self.model, "judges": self.judges, "memory": self.memory, "template": self.template}
+        return {
+            "model": self.model,
+            "judges": self.judges,
+            "memory": self.memory,
+            "template": self.template,
+        }
 
     def set_state(self, state: Any) -> None:
         """Take up fitted classifiers."""
-        self.model, self.judges, self.memory, self.template = (state[k] for k in ("model", "judges", "memory", "template"))
+        self.model, self.judges, self.memory, self.template = (
+            state[k] for k in ("model", "judges", "memory", "template")
+        )
         self.is_trained = True
 
     def _settle(self) -> None:
@@ -140,12 +164,16 @@ class ClassifierLearner(Learner):
         last = model.steps[-1] if isinstance(model, Pipeline) else ("", model)
         mass, options = labels.sum(axis=1), {}
         if has_fit_parameter(last[1], "sample_weight"):
-            rows, classes = np.nonzero((labels >= 0.2 * labels.max(axis=1, keepdims=True)) & (labels > 0))
+            rows, classes = np.nonzero(
+                (labels >= 0.2 * labels.max(axis=1, keepdims=True)) & (labels > 0)
+            )
             options[f"{last[0]}__sample_weight".lstrip("_")] = labels[rows, classes]
         else:
             rows = np.flatnonzero(self._rng.random(len(mass)) * mass.max(initial=0) < mass)
             sharp = (labels[rows] / mass[rows, None]) ** 2
-            classes = (sharp.cumsum(axis=1) < (self._rng.random(len(rows)) * sharp.sum(axis=1))[:, None]).sum(axis=1)
+            classes = (
+                sharp.cumsum(axis=1) < (self._rng.random(len(rows)) * sharp.sum(axis=1))[:, None]
+            ).sum(axis=1)
         if len(rows) == 0:
             return incremental if hasattr(incremental, "classes_") else None
         values = _flat(take(instances, rows))
@@ -170,12 +198,27 @@ def _flat(instances: Any) -> Any:
 
 
 def _folds(instances: Any) -> Array:
-    """Assign folds by content, so that the repeats of an instance stay together."""
+    """Assign folds by content, so that the few repeats of an instance stay together.
+
+    One that is repeated often is spread over the folds: its labels average out, and a judge
+    might have nothing else like it.
+    """
     if scipy.sparse.issparse(instances):
         cuts = instances.indptr[1:-1]
         pairs = zip(np.split(instances.indices, cuts), np.split(instances.data, cuts), strict=True)
         keys = [columns.tobytes() + values.tobytes() for columns, values in pairs]
     else:
         array = np.asarray(instances)
-        keys = [repr(row).encode() for row in array.tolist()] if array.dtype == object else [row.tobytes() for row in array]
-    return np.array([zlib.crc32(key) % _FOLDS for key in keys])
+        keys = (
+            [repr(row).encode() for row in array.tolist()]
+            if array.dtype == object
+            else [row.tobytes() for row in array]
+        )
+    hashes = np.array([zlib.crc32(key) for key in keys])
+    _, inverse, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+    return (
+        np.where(
+            counts[inverse] < 3 * _FOLDS, hashes, np.argsort(np.argsort(hashes, kind="stable"))
+        )
+        % _FOLDS
+    )

@@ -63,16 +63,26 @@ class Committee(Learner):
         return self.members[0].learner.share_of(examples)
 
     def _concepts(self, positions: Array) -> Array:
-        concepts = positions if self.n_concepts is None else np.tile(np.arange(self.n_concepts), len(positions))
+        concepts = (
+            positions
+            if self.n_concepts is None
+            else np.tile(np.arange(self.n_concepts), len(positions))
+        )
         if concepts.max() >= len(self.allowed):
-            raise ValueError(f"The model knows {len(self.allowed)} positions, but an example has {concepts.max() + 1}.")
+            raise ValueError(
+                f"The model knows {len(self.allowed)} positions, but an example has {concepts.max() + 1}."
+            )
         return concepts
 
-    def _routes(self, instances: Any, positions: Array) -> Iterator[tuple[Member, Array, Any, Array]]:
+    def _routes(
+        self, instances: Any, positions: Array
+    ) -> Iterator[tuple[Member, Array, Any, Array]]:
         """Yield each member with its rows of the output, and its instances and their positions."""
         concepts = self._concepts(positions)
         for member in self.members:
-            rows = np.flatnonzero(np.isin(concepts, concepts if member.positions is None else member.positions))
+            rows = np.flatnonzero(
+                np.isin(concepts, concepts if member.positions is None else member.positions)
+            )
             if len(rows) and self.n_concepts is not None:
                 yield member, rows, instances, positions
             elif len(rows):
@@ -80,24 +90,36 @@ class Committee(Learner):
                 mixed = isinstance(own, np.ndarray) and own.dtype == object and own.ndim == 1
                 yield member, rows, stack_items(list(own)) if mixed else own, positions[rows]
 
-    def begin(self, sample: Any, positions: Array, steps: int | None, seed: int, labelled: Labelled | None) -> None:
+    def begin(
+        self, sample: Any, positions: Array, steps: int | None, seed: int, labelled: Labelled | None
+    ) -> None:
         """Start each member on its own part of the data."""
         own: dict[int, Labelled] = {}
-        for member, rows, instances, places in self._routes(labelled.instances, labelled.positions) if labelled else ():
+        for member, rows, instances, places in (
+            self._routes(labelled.instances, labelled.positions) if labelled else ()
+        ):
             assert labelled is not None
             codes = labelled.codes.ravel()[rows]
-            codes = np.where(codes < 0, -1, np.searchsorted(member.columns, codes)).reshape(len(places), -1)
+            codes = np.where(codes < 0, -1, np.searchsorted(member.columns, codes)).reshape(
+                len(places), -1
+            )
             own[id(member)] = replace(labelled, instances=instances, positions=places, codes=codes)
         for number, (member, _, instances, places) in enumerate(self._routes(sample, positions)):
             member.learner.begin(instances, places, steps, seed + number, own.get(id(member)))
 
-    def _gather(self, instances: Any, positions: Array, training: bool, keep_features: bool = False) -> Array:
+    def _gather(
+        self, instances: Any, positions: Array, training: bool, keep_features: bool = False
+    ) -> Array:
         concepts = self._concepts(positions)
         out = np.full((len(concepts), self.allowed.shape[1]), -np.inf)
         self._active = []
         for member, rows, own, places in self._routes(instances, positions):
             learner = member.learner
-            out[np.ix_(rows, member.columns)] = learner.forward(own, places) if training else learner.predict(own, places, keep_features)
+            out[np.ix_(rows, member.columns)] = (
+                learner.forward(own, places)
+                if training
+                else learner.predict(own, places, keep_features)
+            )
             self._active.append((member, rows))
         out[~self.allowed[concepts]] = -np.inf
         return out - np.logaddexp.reduce(out, axis=1, keepdims=True)
@@ -113,7 +135,9 @@ class Committee(Learner):
     def features(self) -> Array:
         """Put each member's features in columns of their own."""
         parts = [(rows, member.learner.features()) for member, rows in self._active]
-        out = np.zeros((sum(len(rows) for rows, _ in parts), sum(part.shape[1] for _, part in parts)))
+        out = np.zeros(
+            (sum(len(rows) for rows, _ in parts), sum(part.shape[1] for _, part in parts))
+        )
         start = 0
         for rows, part in parts:
             out[rows, start : (start := start + part.shape[1])] = part
@@ -121,7 +145,10 @@ class Committee(Learner):
 
     def update(self, labels: Array) -> float:
         """Give each member its own labels."""
-        losses = [len(rows) * member.learner.update(labels[np.ix_(rows, member.columns)]) for member, rows in self._active]
+        losses = [
+            len(rows) * member.learner.update(labels[np.ix_(rows, member.columns)])
+            for member, rows in self._active
+        ]
         return sum(losses) / len(labels)
 
     def snapshot(self) -> Any:

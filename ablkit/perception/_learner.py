@@ -31,7 +31,9 @@ class Learner(ABC):
         """Return the model's own number of epochs."""
 
     @abstractmethod
-    def begin(self, sample: Any, positions: Array, steps: int | None, seed: int, labelled: Labelled | None) -> None:
+    def begin(
+        self, sample: Any, positions: Array, steps: int | None, seed: int, labelled: Labelled | None
+    ) -> None:
         """Get ready for `steps` steps, or for one pass of an open-ended run."""
 
     @abstractmethod

@@ -33,7 +33,11 @@ class Standardise(nn.Module):
 
     def arrange(self, x: Tensor) -> Tensor:
         """Return floats of shape (n, features) or (n, channels, height, width)."""
-        return x.float().permute(0, 3, 1, 2) if self.colour_last else x.float().reshape(-1, *self.shape)
+        return (
+            x.float().permute(0, 3, 1, 2)
+            if self.colour_last
+            else x.float().reshape(-1, *self.shape)
+        )
 
     def fit(self, sample: Tensor) -> None:
         """Measure each channel or feature."""
@@ -41,7 +45,11 @@ class Standardise(nn.Module):
         spread = x.std(dim=1, correction=0)
         # A feature that barely varies in the sample must not be blown up.
         span = (x.amax(dim=1) - x.amin(dim=1)) / 6
-        spread = torch.where(spread > 0, torch.maximum(spread, span), spread.max().clamp(min=1e-6) if spread.any() else 1.0)
+        spread = torch.where(
+            spread > 0,
+            torch.maximum(spread, span),
+            spread.max().clamp(min=1e-6) if spread.any() else 1.0,
+        )
         self.shift.copy_((-x.mean(dim=1) / spread).view_as(self.shift))
         self.scale.copy_(1 / spread.view_as(self.scale))
 
@@ -68,10 +76,16 @@ class Augment(nn.Module):
         rows = (torch.arange(height, device=x.device) + offsets[0]).clamp(0, height - 1)
         columns = (torch.arange(width, device=x.device) + offsets[1]).clamp(0, width - 1)
         if self.flip:
-            columns = torch.where(torch.rand(count, 1, device=x.device) < 0.5, columns.flip(1), columns)
-        cells = (torch.arange(count, device=x.device)[:, None, None] * height + rows[:, :, None]) * width + columns[:, None, :]
+            columns = torch.where(
+                torch.rand(count, 1, device=x.device) < 0.5, columns.flip(1), columns
+            )
+        cells = (
+            torch.arange(count, device=x.device)[:, None, None] * height + rows[:, :, None]
+        ) * width + columns[:, None, :]
         pixels = x.permute(0, 2, 3, 1).reshape(count * height * width, -1)
-        return pixels.index_select(0, cells.ravel()).view(count, height, width, -1).permute(0, 3, 1, 2)
+        return (
+            pixels.index_select(0, cells.ravel()).view(count, height, width, -1).permute(0, 3, 1, 2)
+        )
 
 
 class Jitter(nn.Module):
@@ -88,13 +102,20 @@ class Jitter(nn.Module):
         down, right = torch.randint(-self.pixels, self.pixels + 1, (2,)).tolist()
         # One roll of the flat pixels; only the border sees that rows wrap.
         pixels = x.permute(0, 2, 3, 1)
-        return pixels.reshape(-1).roll((down * x.shape[3] + right) * x.shape[1]).view(pixels.shape).permute(0, 3, 1, 2)
+        return (
+            pixels.reshape(-1)
+            .roll((down * x.shape[3] + right) * x.shape[1])
+            .view(pixels.shape)
+            .permute(0, 3, 1, 2)
+        )
 
 
 class Stack(nn.Module):
     """Standardisation, then `layers`, in bfloat16 if `mixed` and the hardware is fast at it."""
 
-    def __init__(self, standardise: Standardise, layers: Sequence[nn.Module], mixed: bool = False) -> None:
+    def __init__(
+        self, standardise: Standardise, layers: Sequence[nn.Module], mixed: bool = False
+    ) -> None:
         super().__init__()
         self.standardise, self.mixed = standardise, mixed
         self.layers = nn.Sequential(*layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -102,7 +123,9 @@ class Stack(nn.Module):
     def adapt(self, sample: Any) -> None:
         """Measure an array of instances."""
         if sample.dtype.kind not in "biuf":
-            raise TypeError("This net takes numbers. For text, pass a Pipeline or ablkit.perception.text_encoder(...).")
+            raise TypeError(
+                "This net's argument must be numeric, and holds a string or other non-number. For text, pass a Pipeline or ablkit.perception.text_encoder(...)."
+            )
         self.standardise.fit(torch.as_tensor(sample))
 
     def forward(self, x: Tensor) -> Tensor:
@@ -123,9 +146,17 @@ def _fast_bfloat16(device: torch.device) -> bool:
 class MLP(Stack):
     """Two hidden layers over flattened instances."""
 
-    def __init__(self, n_outputs: int, shape: Sequence[int], width: int = 256, dropout: float = 0.1) -> None:
+    def __init__(
+        self, n_outputs: int, shape: Sequence[int], width: int = 256, dropout: float = 0.1
+    ) -> None:
         standardise = Standardise(shape, image=False)
-        layers = [nn.Linear(standardise.shape[0], width), nn.ReLU(), nn.Dropout(dropout), nn.Linear(width, width), nn.ReLU()]
+        layers = [
+            nn.Linear(standardise.shape[0], width),
+            nn.ReLU(),
+            nn.Dropout(dropout),
+            nn.Linear(width, width),
+            nn.ReLU(),
+        ]
         super().__init__(standardise, [*layers, nn.Linear(width, n_outputs)])
 
 
@@ -138,15 +169,32 @@ class LeNet5(Stack):
         padding = 0 if min(sides) >= 24 else 2
         layers: list[nn.Module] = [Jitter(int(shift * min(sides)))]
         for width in (6, 16):
-            layers += [nn.Conv2d(channels, width, 5, padding=padding), nn.MaxPool2d(2, ceil_mode=True), nn.ReLU()]
+            layers += [
+                nn.Conv2d(channels, width, 5, padding=padding),
+                nn.MaxPool2d(2, ceil_mode=True),
+                nn.ReLU(),
+            ]
             channels, sides = width, [math.ceil((side + 2 * padding - 4) / 2) for side in sides]
-        layers += [nn.Flatten(), nn.Linear(16 * math.prod(sides), 120), nn.ReLU(), nn.Linear(120, 84), nn.ReLU()]
+        layers += [
+            nn.Flatten(),
+            nn.Linear(16 * math.prod(sides), 120),
+            nn.ReLU(),
+            nn.Linear(120, 84),
+            nn.ReLU(),
+        ]
         super().__init__(standardise, [*layers, nn.Linear(84, n_outputs)])
 
 
-def _block(inputs: int, outputs: int, pool: bool = False, stride: int = 1, size: int = 3) -> list[nn.Module]:
+def _block(
+    inputs: int, outputs: int, pool: bool = False, stride: int = 1, size: int = 3
+) -> list[nn.Module]:
     convolution = nn.Conv2d(inputs, outputs, size, stride, padding=size // 2, bias=False)
-    return [convolution, *[nn.MaxPool2d(2, ceil_mode=True)] * pool, nn.BatchNorm2d(outputs), nn.ReLU()]
+    return [
+        convolution,
+        *[nn.MaxPool2d(2, ceil_mode=True)] * pool,
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(),
+    ]
 
 
 class ConvNet(Stack):
@@ -156,7 +204,12 @@ class ConvNet(Stack):
     """
 
     def __init__(
-        self, n_outputs: int, shape: Sequence[int], width: int | None = None, shift: float = 0.1, flip: bool = False
+        self,
+        n_outputs: int,
+        shape: Sequence[int],
+        width: int | None = None,
+        shift: float = 0.1,
+        flip: bool = False,
     ) -> None:
         standardise = Standardise(shape, image=True)
         channels, side = standardise.shape[0], min(standardise.shape[1:])
@@ -168,15 +221,23 @@ class ConvNet(Stack):
             layers += [*_block(channels, wider, pool=True), *_block(wider, wider)]
             channels, side = wider, math.ceil(side / 2)
         side = min(side, 2)
-        layers += [nn.AdaptiveAvgPool2d(side), nn.Flatten(), nn.Linear(channels * side * side, n_outputs)]
+        layers += [
+            nn.AdaptiveAvgPool2d(side),
+            nn.Flatten(),
+            nn.Linear(channels * side * side, n_outputs),
+        ]
         super().__init__(standardise, layers, mixed=min(standardise.shape[1:]) >= 16)
 
 
 class _Residual(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
-        self.main = nn.Sequential(*_block(inputs, outputs, stride=stride), *_block(outputs, outputs)[:-1])
-        self.skip = nn.Sequential(*_block(inputs, outputs, stride=stride, size=1)[:-1] * (stride > 1))
+        self.main = nn.Sequential(
+            *_block(inputs, outputs, stride=stride), *_block(outputs, outputs)[:-1]
+        )
+        self.skip = nn.Sequential(
+            *_block(inputs, outputs, stride=stride, size=1)[:-1] * (stride > 1)
+        )
         nn.init.zeros_(self.main[-1].weight)  # type: ignore[arg-type]
 
     def forward(self, x: Tensor) -> Tensor:
@@ -187,18 +248,40 @@ class ResNet18(Stack):
     """ResNet-18. Its stem keeps the resolution of images up to 64 pixels, unless `stride` is set."""
 
     def __init__(
-        self, n_outputs: int, shape: Sequence[int], stride: int | None = None, shift: float = 0.1, flip: bool = False
+        self,
+        n_outputs: int,
+        shape: Sequence[int],
+        stride: int | None = None,
+        shift: float = 0.1,
+        flip: bool = False,
     ) -> None:
         standardise = Standardise(shape, image=True)
         stride = stride or (1 if min(standardise.shape[1:]) <= 64 else 4)
-        stem = _block(standardise.shape[0], 64, pool=stride > 1, stride=max(1, stride // 2), size=7 if stride > 2 else 3)
+        stem = _block(
+            standardise.shape[0],
+            64,
+            pool=stride > 1,
+            stride=max(1, stride // 2),
+            size=7 if stride > 2 else 3,
+        )
         layers: list[nn.Module] = [Augment(shift, flip), *stem]
         for inputs, outputs in ((64, 64), (64, 128), (128, 256), (256, 512)):
-            layers += [_Residual(inputs, outputs, outputs // inputs), _Residual(outputs, outputs, 1)]
-        super().__init__(standardise, [*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, n_outputs)], mixed=True)
+            layers += [
+                _Residual(inputs, outputs, outputs // inputs),
+                _Residual(outputs, outputs, 1),
+            ]
+        super().__init__(
+            standardise,
+            [*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, n_outputs)],
+            mixed=True,
+        )
 
 
 def by_shape(n_outputs: int, shape: Sequence[int]) -> Stack:
     """Return a `ConvNet` for images, and an `MLP` for anything else."""
-    is_image = len(shape) in (2, 3) and sorted(shape)[-2] >= 6 and (len(shape) == 2 or min(shape[0], shape[2]) <= 4)
+    is_image = (
+        len(shape) in (2, 3)
+        and sorted(shape)[-2] >= 6
+        and (len(shape) == 2 or min(shape[0], shape[2]) <= 4)
+    )
     return ConvNet(n_outputs, shape) if is_image else MLP(n_outputs, shape)

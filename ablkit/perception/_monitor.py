@@ -41,17 +41,32 @@ class ConceptMonitor(Callback):
         self.step_, self.origin_ = 0, time.perf_counter()
         return self
 
-    def on_batch_end(self, net: Any, batch: Any = None, training: bool = False, **kwargs: Any) -> None:
+    def on_batch_end(
+        self, net: Any, batch: Any = None, training: bool = False, **kwargs: Any
+    ) -> None:
         """Measure, if it is time."""
         self.step_ += training
         if not training or self.step_ % self.every:
             return
-        started, codes, inputs = time.perf_counter(), np.asarray(self.codes), as_input(self.instances)
+        started, codes, inputs = (
+            time.perf_counter(),
+            np.asarray(self.codes),
+            as_input(self.instances),
+        )
         with torch.no_grad():
             net.module_.eval()
-            outputs = torch.cat([infer(net, inputs[i : i + 512]) for i in range(0, len(inputs), 512)])
+            outputs = torch.cat(
+                [infer(net, inputs[i : i + 512]) for i in range(0, len(inputs), 512)]
+            )
             net.module_.train()
         right = outputs.argmax(dim=1).cpu().numpy() == codes
         by_label = np.bincount(codes, right) / np.maximum(np.bincount(codes), 1)
-        self.records_.append({"step": self.step_, "accuracy": float(right.mean()), "by_label": by_label.tolist(), "seconds": started - self.origin_})
+        self.records_.append(
+            {
+                "step": self.step_,
+                "accuracy": float(right.mean()),
+                "by_label": by_label.tolist(),
+                "seconds": started - self.origin_,
+            }
+        )
         self.origin_ += time.perf_counter() - started

@@ -28,7 +28,12 @@ class NetLearner(Learner):
     """A net whose module returns logits, log probabilities or probabilities."""
 
     def __init__(self, net: NeuralNet, n_labels: int, n_concepts: int, smoothing: float) -> None:
-        self.model, self.n_labels, self.n_concepts, self.smoothing = net, n_labels, n_concepts, float(smoothing)
+        self.model, self.n_labels, self.n_concepts, self.smoothing = (
+            net,
+            n_labels,
+            n_concepts,
+            float(smoothing),
+        )
         self.validation_fraction = _validation_fraction(net)
         self.gives_probabilities: bool | None = None
         self._pass: tuple[Any, torch.Tensor, torch.Tensor] | None = None
@@ -37,11 +42,17 @@ class NetLearner(Learner):
         """Return the net's `batch_size`, which counts instances over all processes."""
         net = self.model
         size = net.get_params_for("iterator_train").get("batch_size", net.batch_size)
-        return net.batch_size_for(n_instances) if size is None else n_instances if size == -1 else size
+        return (
+            net.batch_size_for(n_instances) if size is None else n_instances if size == -1 else size
+        )
 
     def epochs(self, steps_per_epoch: int) -> int:
         """Return the net's `max_epochs`."""
-        return self.model.epochs_for(steps_per_epoch) if self.model.max_epochs is None else self.model.max_epochs
+        return (
+            self.model.epochs_for(steps_per_epoch)
+            if self.model.max_epochs is None
+            else self.model.max_epochs
+        )
 
     @property
     def _accelerator(self) -> Any:
@@ -52,9 +63,13 @@ class NetLearner(Learner):
         if self._accelerator is None:
             return examples
         count = self._accelerator.num_processes
-        return np.resize(examples, max(len(examples), count))[self._accelerator.process_index :: count]
+        return np.resize(examples, max(len(examples), count))[
+            self._accelerator.process_index :: count
+        ]
 
-    def begin(self, sample: Any, positions: Array, steps: int | None, seed: int, labelled: Labelled | None) -> None:
+    def begin(
+        self, sample: Any, positions: Array, steps: int | None, seed: int, labelled: Labelled | None
+    ) -> None:
         """Initialise the net if need be, and tell its callbacks."""
         net = self.model
         torch.manual_seed(seed)
@@ -62,10 +77,20 @@ class NetLearner(Learner):
             if isinstance(net, TunedNet):
                 net.adapt(as_input(sample))
             net.initialize()
+        net.classes_inferred_ = np.arange(self.n_labels)
         if self._accelerator is not None:
             net._initialize_accelerator()
-            if len(self._accelerator.gather(torch.tensor([seed], device=self._accelerator.device)).unique()) > 1:
-                raise ValueError("All processes must shuffle alike: give them the same integer random_state.")
+            if (
+                len(
+                    self._accelerator.gather(
+                        torch.tensor([seed], device=self._accelerator.device)
+                    ).unique()
+                )
+                > 1
+            ):
+                raise ValueError(
+                    "All processes must shuffle alike: give them the same integer random_state."
+                )
         net.notify("on_train_begin", X=sample, y=None, steps=steps)
 
     def begin_epoch(self, seed: int) -> None:
@@ -73,15 +98,23 @@ class NetLearner(Learner):
         torch.manual_seed(seed)
         self.model.notify("on_epoch_begin", dataset_train=None, dataset_valid=None)
         self._seen: list[tuple[Any, torch.Tensor]] = []
-        self._keeps_data = any(getattr(c, "on_train", False) and hasattr(c, "get_test_data") for _, c in self.model.callbacks_)
+        self._keeps_data = any(
+            getattr(c, "on_train", False) and hasattr(c, "get_test_data")
+            for _, c in self.model.callbacks_
+        )
 
     def predict(self, instances: Any, positions: Array, keep_features: bool = False) -> Array:
         """Run the net in evaluation mode. No random numbers are drawn."""
         self.model.module_.eval()
         inputs = as_input(instances)
-        size = len(inputs) if keep_features else max(64, min(4096, 400_000 // max(1, inputs[:1].size)))
+        size = (
+            len(inputs) if keep_features else max(64, min(4096, 400_000 // max(1, inputs[:1].size)))
+        )
         with torch.no_grad():
-            parts = [self._log_proba(infer(self.model, inputs[i : i + size])) for i in range(0, len(inputs), size)]
+            parts = [
+                self._log_proba(infer(self.model, inputs[i : i + size]))
+                for i in range(0, len(inputs), size)
+            ]
         self._inputs = inputs if keep_features else None
         return self._unsmoothed(torch.cat(parts))
 
@@ -104,7 +137,11 @@ class NetLearner(Learner):
         """Return the input of the last linear layer, by one more pass without gradients."""
         module, seen = self.model.module_, []
         layers = [layer for layer in module.modules() if isinstance(layer, nn.Linear)]
-        hook = layers[-1].register_forward_pre_hook(lambda _, args: seen.append(args[0])) if layers else None
+        hook = (
+            layers[-1].register_forward_pre_hook(lambda _, args: seen.append(args[0]))
+            if layers
+            else None
+        )
         training = module.training
         try:
             with torch.no_grad():
@@ -139,10 +176,18 @@ class NetLearner(Learner):
             closure()
             net.optimizer_.step()
         if not math.isfinite(loss := losses[0]):
-            raise FloatingPointError(f"The loss is {loss} in epoch {len(net.history)}. Lower the learning rate, or scale X.")
+            raise FloatingPointError(
+                f"The loss is {loss} in epoch {len(net.history)}. Lower the learning rate, or scale X."
+            )
         net.history.record_batch("train_loss", loss)
         net.history.record_batch("train_batch_size", len(inputs))
-        net.notify("on_batch_end", batch=batch, training=True, loss=torch.scalar_tensor(loss), y_pred=output.detach())
+        net.notify(
+            "on_batch_end",
+            batch=batch,
+            training=True,
+            loss=torch.scalar_tensor(loss),
+            y_pred=output.detach(),
+        )
         if self._keeps_data:
             self._seen.append(batch)
         self.is_trained = True
@@ -173,9 +218,19 @@ class NetLearner(Learner):
             if key in row:
                 sign = 1 if key == "valid_loss" else -1
                 net.history.record(key, row[key])
-                net.history.record(f"{key}_best", all(sign * row[key] < sign * r.get(key, sign * math.inf) for r in net.history[:-1]))
+                net.history.record(
+                    f"{key}_best",
+                    all(
+                        sign * row[key] < sign * r.get(key, sign * math.inf)
+                        for r in net.history[:-1]
+                    ),
+                )
         seen, self._seen = self._seen, []
-        dataset = Dataset(np.concatenate([x for x, _ in seen]), torch.cat([y for _, y in seen])) if seen else None
+        dataset = (
+            Dataset(np.concatenate([x for x, _ in seen]), torch.cat([y for _, y in seen]))
+            if seen
+            else None
+        )
         try:
             net.notify("on_epoch_end", dataset_train=dataset, dataset_valid=None)
         except KeyboardInterrupt as stop:
@@ -203,7 +258,11 @@ class NetLearner(Learner):
     def get_state(self) -> Any:
         """Return the weights, the optimizer, the history and what the callbacks have noted."""
         net = self.model
-        module = net.module_ if self._accelerator is None else self._accelerator.unwrap_model(net.module_)
+        module = (
+            net.module_
+            if self._accelerator is None
+            else self._accelerator.unwrap_model(net.module_)
+        )
         return {
             "shape": getattr(net, "shape_", None),
             "gives_probabilities": self.gives_probabilities,
@@ -219,7 +278,9 @@ class NetLearner(Learner):
         if not net.initialized_:
             net.shape_ = state["shape"]
             net.initialize()
-        getattr(self._accelerator, "unwrap_model", lambda module: module)(net.module_).load_state_dict(state["module"])
+        getattr(self._accelerator, "unwrap_model", lambda module: module)(
+            net.module_
+        ).load_state_dict(state["module"])
         net.optimizer_.load_state_dict(state["optimizer"])
         net.history = type(net.history)(state["history"])
         for name, callback in net.callbacks_:
@@ -232,18 +293,29 @@ class NetLearner(Learner):
 
     def _log_proba(self, output: torch.Tensor) -> torch.Tensor:
         width = math.prod(output.shape[1:])
-        if width not in (self.n_concepts * self.n_labels, self.n_concepts if self.n_labels == 2 else -1):
+        if width not in (
+            self.n_concepts * self.n_labels,
+            self.n_concepts if self.n_labels == 2 else -1,
+        ):
             concepts = f" for each of {self.n_concepts} concepts" if self.n_concepts > 1 else ""
-            raise ValueError(f"The net has {width} outputs, but it needs {self.n_labels}{concepts}: one for each label.")
+            raise ValueError(
+                f"The net has {width} outputs, but it needs {self.n_labels}{concepts}: one for each label."
+            )
         usual = output.dtype is torch.float32 and output.ndim == 2 and self.n_concepts == 1
         rows = output if usual else output.float().reshape(len(output) * self.n_concepts, -1)
         if self.gives_probabilities is None:
             sums = rows.sum(dim=1) if rows.shape[1] > 1 else torch.ones(1)
             in_range = bool(rows.min() >= 0 and rows.max() <= 1 and (sums - 1).abs().max() < 1e-2)
-            by_sigmoid = any(isinstance(layer, nn.Sigmoid) for layer in list(self.model.module_.modules())[-1:])
-            self.gives_probabilities = in_range and (rows.shape[1] > 1 or by_sigmoid or "Sigmoid" in type(output.grad_fn).__name__)
+            by_sigmoid = any(
+                isinstance(layer, nn.Sigmoid) for layer in list(self.model.module_.modules())[-1:]
+            )
+            self.gives_probabilities = in_range and (
+                rows.shape[1] > 1 or by_sigmoid or "Sigmoid" in type(output.grad_fn).__name__
+            )
         if rows.shape[1] < self.n_labels:
-            rows = torch.cat([1 - rows if self.gives_probabilities else torch.zeros_like(rows), rows], dim=1)
+            rows = torch.cat(
+                [1 - rows if self.gives_probabilities else torch.zeros_like(rows), rows], dim=1
+            )
         return (rows + 1e-30).log() if self.gives_probabilities else rows.log_softmax(dim=1)
 
 
@@ -252,7 +324,9 @@ def infer(net: NeuralNet, inputs: Any) -> torch.Tensor:
     if inputs.dtype.kind in "OU":
         output = net.module_(inputs.tolist())
     else:
-        tensor = torch.from_numpy(inputs).to(net.accelerator.device if net.device is None else net.device)
+        tensor = torch.from_numpy(inputs).to(
+            net.accelerator.device if net.device is None else net.device
+        )
         output = net.infer(tensor.float() if tensor.dtype is torch.uint8 else tensor)
     return output[0] if isinstance(output, tuple) else output
 
@@ -272,14 +346,19 @@ def as_input(instances: Any) -> Array:
     array = instances.toarray() if scipy.sparse.issparse(instances) else np.asarray(instances)
     if array.dtype.kind in "fb" or hasattr(instances, "columns"):
         return np.require(array, np.float32, "CW")
-    return np.require(array, np.int64 if array.dtype.kind in "iu" and array.dtype != np.uint8 else None, "CW")
+    return np.require(
+        array, np.int64 if array.dtype.kind in "iu" and array.dtype != np.uint8 else None, "CW"
+    )
 
 
 def _raised_by_statement(error: BaseException) -> bool:
     trace = error.__traceback__
     while trace is not None and trace.tb_next is not None:
         trace = trace.tb_next
-    return trace is not None and dis.opname[trace.tb_frame.f_code.co_code[trace.tb_lasti]] == "RAISE_VARARGS"
+    return (
+        trace is not None
+        and dis.opname[trace.tb_frame.f_code.co_code[trace.tb_lasti]] == "RAISE_VARARGS"
+    )
 
 
 def _validation_fraction(net: NeuralNet) -> float:
@@ -288,8 +367,16 @@ def _validation_fraction(net: NeuralNet) -> float:
     if split is None or split is False:
         return 0.0
     if not isinstance(split, ValidSplit) or not isinstance(split.cv, int | float):
-        raise ValueError("train_split must be None or ValidSplit(number): whole examples are held out, not instances.")
-    monitors = [getattr(c[1] if isinstance(c, tuple) else c, "monitor", None) for c in net.callbacks or ()]
-    if split.cv == 5 and split.random_state is None and not any(str(m).startswith("valid") for m in monitors):
+        raise ValueError(
+            "train_split must be None or ValidSplit(number): whole examples are held out, not instances."
+        )
+    monitors = [
+        getattr(c[1] if isinstance(c, tuple) else c, "monitor", None) for c in net.callbacks or ()
+    ]
+    if (
+        split.cv == 5
+        and split.random_state is None
+        and not any(str(m).startswith("valid") for m in monitors)
+    ):
         return 0.0
     return 1 / split.cv if split.cv >= 2 else split.cv

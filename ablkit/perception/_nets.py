@@ -31,12 +31,16 @@ class OneCycle(Callback):
         """Learn the length of the fit."""
         self.step_, self.steps_ = 0, kwargs.get("steps", getattr(net, "planned_steps_", None))
 
-    def on_batch_begin(self, net: Any, batch: Any = None, training: bool = False, **kwargs: Any) -> None:
+    def on_batch_begin(
+        self, net: Any, batch: Any = None, training: bool = False, **kwargs: Any
+    ) -> None:
         """Set the rate for this step."""
         if training:
             self.step_ += 1
             done = min(self.step_ / (self.steps_ + 1), 1.0) if self.steps_ else None
-            factor = 0.25 if done is None else min(done / self.warmup, (1 - done) / (1 - self.warmup))
+            factor = (
+                0.25 if done is None else min(done / self.warmup, (1 - done) / (1 - self.warmup))
+            )
             for group in net.optimizer_.param_groups:
                 group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
 
@@ -58,7 +62,9 @@ class TunedNet(NeuralNetClassifier):
 
     def epochs_for(self, steps_per_epoch: int) -> int:
         """Return the number of epochs for this many steps in each."""
-        return self.max_epochs or max(self.min_epochs, min(math.ceil(_MIN_STEPS / steps_per_epoch), 200))
+        return self.max_epochs or max(
+            self.min_epochs, min(math.ceil(_MIN_STEPS / steps_per_epoch), 200)
+        )
 
     def adapt(self, sample: Array) -> None:
         """Note the shape and scale of the instances, for `initialize`."""
@@ -67,7 +73,9 @@ class TunedNet(NeuralNetClassifier):
     def initialize_module(self) -> TunedNet:
         """Build the module for the instances that `adapt` saw."""
         if not hasattr(self, "shape_"):
-            raise ValueError("This net takes its input shape from the data: fit it, or call adapt(sample) first.")
+            raise ValueError(
+                "This net takes its input shape from the data: fit it, or call adapt(sample) first."
+            )
         self.module_ = self.module(shape=self.shape_, **self.get_params_for("module"))
         if (sample := vars(self).pop("sample_", None)) is not None:
             self.module_.adapt(sample)
@@ -88,7 +96,9 @@ class TunedNet(NeuralNetClassifier):
         self.planned_steps_ = steps * self.epochs_for(steps)
         return super().fit(X, y, **{"epochs": self.epochs_for(steps), **fit_params})
 
-    def partial_fit(self, X: Any, y: Any = None, classes: Any = None, **fit_params: Any) -> TunedNet:
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, **fit_params: Any
+    ) -> TunedNet:
         """Train on, as any skorch classifier does; by default for one epoch."""
         if not self.initialized_:
             self.adapt(np.asarray(X[:: 1 + len(X) // 1024]))
@@ -99,12 +109,25 @@ class TunedNet(NeuralNetClassifier):
     def get_iterator(self, dataset: Any, training: bool = False) -> Any:
         """Batch a dataset, choosing the size if it was left open."""
         name = "iterator_train" if training else "iterator_valid"
-        kwargs = {"batch_size": self.batch_size_for(len(dataset)), "shuffle": training} | self.get_params_for(name)
-        return getattr(self, name)(dataset, **kwargs | ({"batch_size": len(dataset)} if kwargs["batch_size"] == -1 else {}))
+        kwargs = {
+            "batch_size": self.batch_size_for(len(dataset)),
+            "shuffle": training,
+        } | self.get_params_for(name)
+        return getattr(self, name)(
+            dataset, **kwargs | ({"batch_size": len(dataset)} if kwargs["batch_size"] == -1 else {})
+        )
 
 
 class AcceleratedNet(AccelerateMixin, TunedNet):
     """A `TunedNet` that shares each batch among the processes of an `accelerator`."""
+
+    def _initialize_accelerator(self) -> AcceleratedNet:
+        # Accelerate would wrap the criterion too, and fail because it has no parameters.
+        criteria, self._criteria = self._criteria, []  # type: ignore[has-type, var-annotated]
+        try:
+            return super()._initialize_accelerator()
+        finally:
+            self._criteria = criteria
 
 
 def _tuned(module: Any, n_outputs: int, params: dict[str, Any], **own: Any) -> TunedNet:
@@ -119,7 +142,9 @@ def _tuned(module: Any, n_outputs: int, params: dict[str, Any], **own: Any) -> T
         "train_split": None,
         "verbose": 0,
     }
-    return (AcceleratedNet if "accelerator" in params else TunedNet)(module, **(defaults | own | params))
+    return (AcceleratedNet if "accelerator" in params else TunedNet)(
+        module, **(defaults | own | params)
+    )
 
 
 def lenet5(n_outputs: int, **params: Any) -> TunedNet:
@@ -142,7 +167,9 @@ def mlp(n_outputs: int, **params: Any) -> TunedNet:
     return _tuned(MLP, n_outputs, params, lr=4e-3)
 
 
-def text_encoder(n_outputs: int, model: str = "google-bert/bert-base-chinese", **params: Any) -> TunedNet:
+def text_encoder(
+    n_outputs: int, model: str = "google-bert/bert-base-chinese", **params: Any
+) -> TunedNet:
     """Return a net over a Hugging Face encoder, named or in a folder.
 
     On the CPU the encoder is frozen and its features are cached. On another `device` it is
@@ -150,7 +177,15 @@ def text_encoder(n_outputs: int, model: str = "google-bert/bert-base-chinese", *
     """
     tuned = params.get("module__fine_tune", str(params.get("device", "cpu")) != "cpu")
     groups = [("encoder.*", {"lr": 3e-5})] if tuned else []
-    return _tuned(TextEncoder, n_outputs, params, lr=2e-3, module__model=model, module__fine_tune=tuned, optimizer__param_groups=groups)
+    return _tuned(
+        TextEncoder,
+        n_outputs,
+        params,
+        lr=2e-3,
+        module__model=model,
+        module__fine_tune=tuned,
+        optimizer__param_groups=groups,
+    )
 
 
 def default_net(n_outputs: int, **params: Any) -> TunedNet:

@@ -20,7 +20,9 @@ class TextEncoder(nn.Module):
     A frozen encoder reads each distinct sentence once, and its features are kept.
     """
 
-    def __init__(self, n_outputs: int, shape: Sequence[int], model: str, fine_tune: bool = False) -> None:
+    def __init__(
+        self, n_outputs: int, shape: Sequence[int], model: str, fine_tune: bool = False
+    ) -> None:
         from transformers import AutoModel, AutoTokenizer
 
         super().__init__()
@@ -40,21 +42,38 @@ class TextEncoder(nn.Module):
     def forward(self, texts: Sequence[str]) -> Tensor:
         """Return logits."""
         documents = [_split(text) for text in texts]
-        scores = self.head(self.standardise(self._encode([sentence for document in documents for sentence in document])))
+        scores = self.head(
+            self.standardise(
+                self._encode([sentence for document in documents for sentence in document])
+            )
+        )
         return torch.stack([part.amax(dim=0) for part in scores.split(list(map(len, documents)))])
 
     def _encode(self, sentences: list[str]) -> Tensor:
         self.encoder.train(self.training and self.fine_tune)
         features = {} if self.fine_tune else self._features
-        new = sorted({sentence for sentence in sentences if sentence not in features}, key=lambda s: (len(s), s))
+        new = sorted(
+            {sentence for sentence in sentences if sentence not in features},
+            key=lambda s: (len(s), s),
+        )
         for start in range(0, len(new), _CHUNK):
             chunk = new[start : start + _CHUNK]
             limit = min(512, self.encoder.config.max_position_embeddings)
-            tokens = self.tokenizer(chunk, padding=True, truncation=True, max_length=limit, return_tensors="pt")
+            tokens = self.tokenizer(
+                chunk, padding=True, truncation=True, max_length=limit, return_tensors="pt"
+            )
             tokens = tokens.to(self.head.weight.device)
             mask = tokens["attention_mask"].unsqueeze(-1)
-            features.update(zip(chunk, (self.encoder(**tokens).last_hidden_state * mask).sum(dim=1) / mask.sum(dim=1), strict=True))
-        return torch.stack([features[sentence].to(self.head.weight.device) for sentence in sentences])
+            features.update(
+                zip(
+                    chunk,
+                    (self.encoder(**tokens).last_hidden_state * mask).sum(dim=1) / mask.sum(dim=1),
+                    strict=True,
+                )
+            )
+        return torch.stack(
+            [features[sentence].to(self.head.weight.device) for sentence in sentences]
+        )
 
 
 def _split(text: str) -> list[str]:

@@ -26,15 +26,25 @@ class Checkpoint:
     `seeds` are those of the saved run if there is one, and as given if not.
     """
 
-    def __init__(self, path: str | os.PathLike[str], params: dict[str, Any], problem: Problem, seeds: list[int]) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        params: dict[str, Any],
+        problem: Problem,
+        seeds: list[int],
+    ) -> None:
         self.path, self.seeds, self._saved = path, seeds, None
         self._fingerprint, names = _fingerprint(params, problem)
         if not Path(path).parent.is_dir():
-            raise FileNotFoundError(f"Cannot write the checkpoint {path}: its folder does not exist.")
+            raise FileNotFoundError(
+                f"Cannot write the checkpoint {path}: its folder does not exist."
+            )
         if Path(path).exists():
             self._saved = read(path, "checkpoint", names)
             if self._saved["fingerprint"] != self._fingerprint:
-                raise ValueError(f"{path} is the checkpoint of a fit with other data or parameters. Delete it, or name another file.")
+                raise ValueError(
+                    f"{path} is the checkpoint of a fit with other data or parameters. Delete it, or name another file."
+                )
             self.seeds = self._saved["seeds"]
 
     def restore(self, run: Run) -> None:
@@ -66,13 +76,34 @@ class Checkpoint:
 
 def _fingerprint(params: dict[str, Any], problem: Problem) -> tuple[str, list[Any]]:
     """Return a digest of a fit, and the classes and functions that its parameters name."""
-    params = {k: v for k, v in params.items() if k not in ("verbose", "checkpoint") and not isinstance(v, np.random.RandomState)}
+    params = {
+        k: v
+        for k, v in params.items()
+        if k not in ("verbose", "checkpoint") and not isinstance(v, np.random.RandomState)
+    }
     encoder, data = Encoder(), problem.data
     sample = data.instances(np.arange(0, len(data), 1 + len(data) // 64))
-    classifiers = {k: repr(v) for k, v in params.items() if k == "perception" and not hasattr(v, "initialized_")}
+    classifiers = {
+        k: repr(v)
+        for k, v in params.items()
+        if k == "perception" and not hasattr(v, "initialized_")
+    }
     document = json.dumps(encoder([params | classifiers, problem.targets, problem.known]))
-    digest = hashlib.sha256((document + joblib.hash([sample, data.lengths, problem.known, repr(data.contexts)])).encode())
-    models = params["perception"].values() if isinstance(params["perception"], dict) else [params["perception"]]
-    parts = [part for model in models if hasattr(model, "get_params") for part in (model, *model.get_params().values())]
+    digest = hashlib.sha256(
+        (
+            document + joblib.hash([sample, data.lengths, problem.known, repr(data.contexts)])
+        ).encode()
+    )
+    models = (
+        params["perception"].values()
+        if isinstance(params["perception"], dict)
+        else [params["perception"]]
+    )
+    parts = [
+        part
+        for model in models
+        if hasattr(model, "get_params")
+        for part in (model, *model.get_params().values())
+    ]
     own = [part if hasattr(part, "__qualname__") else type(part) for part in parts]
     return digest.hexdigest(), [*encoder.names.values(), *own]

@@ -29,17 +29,39 @@ from ablkit.learning import Curriculum, Selector
 
 _COLLECTIONS = {kind.__name__: kind for kind in (tuple, set, frozenset)}
 _MAPPINGS = {kind.__name__: kind for kind in (dict, OrderedDict, Counter)}
-_TRUSTED_PREFIXES = ("ablkit.perception.", "ablkit.datasets.", "ablkit.Gaussian", "ablkit.Laplace", "ablkit.Limits", "ablkit_selectors.", "ablkit_curricula.", "torch.nn.", "torch.optim.", "skorch.")
+_TRUSTED_PREFIXES = (
+    "ablkit.perception.",
+    "ablkit.datasets.",
+    "ablkit.Gaussian",
+    "ablkit.Laplace",
+    "ablkit.Limits",
+    "ablkit_selectors.",
+    "ablkit_curricula.",
+    "torch.nn.",
+    "torch.optim.",
+    "skorch.",
+)
 _TRUSTED_NAMES = {
-    *(f"builtins.{name}" for name in ("all", "any", "len", "max", "min", "print", "sorted", "sum", "tuple")),
+    *(
+        f"builtins.{name}"
+        for name in ("all", "any", "len", "max", "min", "print", "sorted", "sum", "tuple")
+    ),
     *("math.prod", "torch.utils.data.DataLoader"),
 }
-_NEVER_TRUSTED = ("skorch.callbacks.LoadInitState", "skorch.cli.", "skorch.utils.open_file_like", "torch.nn.parallel.")
+_NEVER_TRUSTED = (
+    "skorch.callbacks.LoadInitState",
+    "skorch.cli.",
+    "skorch.utils.open_file_like",
+    "torch.nn.parallel.",
+)
 
 
 def name_of(thing: Any) -> str:
     """Return the shortest dotted name that leads to a class or function."""
-    parts, name = (thing.__module__ or "builtins").split("."), getattr(thing, "__qualname__", thing.__name__)
+    parts, name = (
+        (thing.__module__ or "builtins").split("."),
+        getattr(thing, "__qualname__", thing.__name__),
+    )
     for end in range(1, len(parts)):
         if getattr(sys.modules.get(".".join(parts[:end])), "__dict__", {}).get(name) is thing:
             return ".".join([*parts[:end], name])
@@ -63,7 +85,11 @@ class Encoder:
         if isinstance(value, list):
             return list(map(self, value))
         if type(value) in _COLLECTIONS.values() or isinstance(value, torch.Size):
-            return {"tuple" if isinstance(value, tuple) else type(value).__name__: list(map(self, value))}
+            return {
+                "tuple" if isinstance(value, tuple) else type(value).__name__: list(
+                    map(self, value)
+                )
+            }
         if isinstance(value, dict):
             tag = type(value).__name__ if type(value) in _MAPPINGS.values() else "dict"
             return {tag: [[self(key), self(item)] for key, item in value.items()]}
@@ -76,7 +102,9 @@ class Encoder:
         return {"object": [number, tag, content]}
 
     def _tensor(self, tensor: torch.Tensor) -> str:
-        self.tensors[key := str(len(self.tensors))] = tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
+        self.tensors[key := str(len(self.tensors))] = (
+            tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
+        )
         return key
 
     def _special(self, value: Any) -> tuple[str, Any]:
@@ -109,16 +137,28 @@ class Encoder:
         if isinstance(value, NeuralNet | Selector | Curriculum):
             own = {k: v for k, v in value.get_params(deep=False).items() if not k.startswith("_")}
             if own.pop("accelerator", None) is not None:
-                plain = next(cls for cls in type(value).__mro__ if issubclass(cls, NeuralNet) and not hasattr(cls, "_unwrap_accelerator"))
-                own = {k: v for k, v in own.items() if k not in ("unwrap_after_train", "callbacks__print_log__sink")}
+                plain = next(
+                    cls
+                    for cls in type(value).__mro__
+                    if issubclass(cls, NeuralNet) and not hasattr(cls, "_unwrap_accelerator")
+                )
+                own = {
+                    k: v
+                    for k, v in own.items()
+                    if k not in ("unwrap_after_train", "callbacks__print_log__sink")
+                }
                 return "new", self([plain, own | {"device": "cpu"}])
             return "new", self([type(value), own])
         if isinstance(value, BaseEstimator):
             import skops.io
 
-            return "skops", self._tensor(torch.frombuffer(bytearray(skops.io.dumps(value)), dtype=torch.uint8))
+            return "skops", self._tensor(
+                torch.frombuffer(bytearray(skops.io.dumps(value)), dtype=torch.uint8)
+            )
         if not hasattr(value, "__dict__"):
-            raise TypeError(f"A {type(value).__name__} cannot be saved without pickle. Use joblib.dump for this model.")
+            raise TypeError(
+                f"A {type(value).__name__} cannot be saved without pickle. Use joblib.dump for this model."
+            )
         return "instance", self([type(value), vars(value)])
 
 
@@ -127,7 +167,13 @@ class Decoder:
 
     def __init__(self, tensors: dict[str, torch.Tensor], trusted: Iterable[Any] | bool) -> None:
         self._tensors, self._all = tensors, trusted is True
-        listed = [] if isinstance(trusted, bool) else [trusted] if isinstance(trusted, str) else list(trusted)
+        listed = (
+            []
+            if isinstance(trusted, bool)
+            else [trusted]
+            if isinstance(trusted, str)
+            else list(trusted)
+        )
         plugins = [cls for classes in registry().entries.values() for cls in classes.values()]
         self._names = {name for name in listed if isinstance(name, str)} | _TRUSTED_NAMES
         self._given = [thing for thing in listed if not isinstance(thing, str)]
@@ -178,8 +224,12 @@ class Decoder:
                 return cls(**options).assume(facts) if facts else cls(**options)
             case "name", name:
                 return self._find(name)
-            case "new", [type() as cls, params] if issubclass(cls, NeuralNet | Selector | Curriculum):
-                unusable = str(params.get("device")).startswith("cuda") and not torch.cuda.is_available()
+            case "new", [type() as cls, params] if issubclass(
+                cls, NeuralNet | Selector | Curriculum
+            ):
+                unusable = (
+                    str(params.get("device")).startswith("cuda") and not torch.cuda.is_available()
+                )
                 return cls(**params | ({"device": "cpu"} if unusable else {}))
             case "skops", key:
                 return self._estimator(self._tensors[key].numpy().tobytes())
@@ -193,13 +243,22 @@ class Decoder:
 
         names = skops.io.get_untrusted_types(data=data)
         for name in names:
-            if not (name.startswith("sklearn.") or name == "numpy.dtype") or not name.rpartition(".")[2].lstrip("_")[:1].isupper():
+            if (
+                not (name.startswith("sklearn.") or name == "numpy.dtype")
+                or not name.rpartition(".")[2].lstrip("_")[:1].isupper()
+            ):
                 self._check(name)
         return skops.io.loads(data, trusted=names)
 
     def _check(self, name: str) -> None:
         usual = name.startswith(_TRUSTED_PREFIXES) and not name.startswith(_NEVER_TRUSTED)
-        if not (self._all or usual or name in self._names or name in self._known or name == "numpy.dtype"):
+        if not (
+            self._all
+            or usual
+            or name in self._names
+            or name in self._known
+            or name == "numpy.dtype"
+        ):
             raise ValueError(
                 f"The file names {name}, which is not part of ablkit, torch or skorch. If you trust it, "
                 f"pass it, or its name, in trusted=[...]."
@@ -214,6 +273,8 @@ class Decoder:
         try:
             found = pkgutil.resolve_name(name)
         except (AttributeError, ImportError, ValueError):
-            raise ValueError(f"{name} cannot be imported here. Pass the object itself in trusted=[...].") from None
+            raise ValueError(
+                f"{name} cannot be imported here. Pass the object itself in trusted=[...]."
+            ) from None
         self._check(name_of(found))
         return found

@@ -20,7 +20,9 @@ VERSION = 1
 def write(path: str | os.PathLike[str], kind: str, content: Any) -> None:
     """Replace the file at `path` in one step, so that it is always whole."""
     encoder, target = Encoder(), Path(path)
-    document = json.dumps({"format": f"ablkit {kind}", "version": VERSION, "content": encoder(content)})
+    document = json.dumps(
+        {"format": f"ablkit {kind}", "version": VERSION, "content": encoder(content)}
+    )
     encoder.tensors["document"] = torch.frombuffer(bytearray(document.encode()), dtype=torch.uint8)
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {target}: its folder does not exist.")
@@ -46,5 +48,7 @@ def read(path: str | os.PathLike[str], kind: str, trusted: Iterable[Any] | bool)
     if found != f"ablkit {kind}":
         raise ValueError(f"{path} holds an {found}, not an ablkit {kind}.")
     if version > VERSION:
-        raise ValueError(f"{path} has format version {version}, and this ablkit reads up to {VERSION}. Upgrade ablkit.")
+        raise ValueError(
+            f"{path} has format version {version}, and this ablkit reads up to {VERSION}. Upgrade ablkit."
+        )
     return Decoder(tensors, trusted)(document["content"])

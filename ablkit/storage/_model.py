@@ -15,7 +15,16 @@ from ablkit.perception._building import make_learner
 
 from ._file import read, write
 
-_FITTED = ("kb_", "history_", "phases_", "facts_", "group_facts_", "impossible_", "ambiguous_labels_", "label_shares_")
+_FITTED = (
+    "kb_",
+    "history_",
+    "phases_",
+    "facts_",
+    "group_facts_",
+    "impossible_",
+    "ambiguous_labels_",
+    "label_shares_",
+)
 
 
 def save(estimator: AbductiveEstimator, path: str | os.PathLike[str]) -> None:
@@ -35,10 +44,18 @@ def load(path: str | os.PathLike[str], trusted: Iterable[Any] | bool = ()) -> Ab
     """Read an estimator that `save` wrote."""
     content = read(path, "model", trusted)
     estimator = AbductiveEstimator(**content["params"])
-    vars(estimator).update({name: content["fitted"][name] for name in _FITTED}, _layout=content["layout"])
+    vars(estimator).update(
+        {name: content["fitted"][name] for name in _FITTED}, _layout=content["layout"]
+    )
     with own_torch_seed():
         layout = estimator._layout
-        learner = make_learner(estimator.perception, estimator.kb_, estimator.n_concepts, layout["longest"], estimator.label_smoothing)
+        learner = make_learner(
+            estimator.perception,
+            estimator.kb_,
+            estimator.n_concepts,
+            layout["longest"],
+            estimator.label_smoothing,
+        )
         learner.set_state(content["perception"])
         estimator._learner, estimator.perception_ = learner, learner.model
         estimator.selector_ = make_selector(estimator.selector)

@@ -38,7 +38,9 @@ def binary(function: Callable[[Any, Any], Any], a: Value, b: Value) -> tuple[Val
         known = function in COMPARISONS or function in _RING or function in _DIVISIONS
         if not known or combinations((a, b), 1024) is not None:
             return lift(function, a, b)
-        result = apply(total(function), (a, b), Kind.BOOL if function in COMPARISONS else Kind.NUMBER)
+        result = apply(
+            total(function), (a, b), Kind.BOOL if function in COMPARISONS else Kind.NUMBER
+        )
     return result, equal(b, 0) if function in _DIVISIONS else False
 
 
@@ -210,7 +212,9 @@ def absolute(value: Value) -> tuple[Value, Value]:
         return apply(abs, (value,), Kind.NUMBER), False
     if value.lo >= 0 or value.hi <= 0:
         return scaled(value, 1 if value.lo >= 0 else -1), False
-    return value.pool.node(_absolute_op, (value,), None, Kind.INT, 0, max(-value.lo, value.hi)), False
+    return value.pool.node(
+        _absolute_op, (value,), None, Kind.INT, 0, max(-value.lo, value.hi)
+    ), False
 
 
 def _absolute_op(node: Expr, args: Sequence[Value]) -> Value:

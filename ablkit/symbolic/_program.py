@@ -42,9 +42,13 @@ class Program:
     reason: str = ""
 
     @classmethod
-    def of(cls, answers: Sequence[tuple[Value, Value]], lost: Sequence[tuple[Value, str]]) -> Program:
+    def of(
+        cls, answers: Sequence[tuple[Value, Value]], lost: Sequence[tuple[Value, str]]
+    ) -> Program:
         """Build a program from its answers, and each opaque condition with its reason."""
-        reasons = sorted((why for _, why in lost), key=lambda why: "exception" in why or "error" in why)
+        reasons = sorted(
+            (why for _, why in lost), key=lambda why: "exception" in why or "error" in why
+        )
         kept = tuple(answer for answer in answers if answer[0] is not False)
         return cls(kept, any_(condition for condition, _ in lost), reasons[0] if lost else "")
 
@@ -58,7 +62,9 @@ class Program:
         memo: dict[Expr, Any] = {}
 
         def fix(value: Value) -> Value:
-            return tuple(map(fix, value)) if type(value) is tuple else _substitute(value, codes, memo)
+            return (
+                tuple(map(fix, value)) if type(value) is tuple else _substitute(value, codes, memo)
+            )
 
         if probability(fix(self.opaque)) > 0:
             return None
@@ -100,7 +106,9 @@ def _outcomes(value: Value) -> list[tuple[Value, Any]]:
     while symbolic := [rest for rest in remainders if type(rest) is Expr]:
         variable = min(map(variable_of, symbolic))
         size, memo = value.pool.sizes[variable], {}  # type: ignore[var-annotated]
-        remainders = list(distinct(x for r in remainders for x in cofactors(r, variable, size, memo)))
+        remainders = list(
+            distinct(x for r in remainders for x in cofactors(r, variable, size, memo))
+        )
     return [(equal(value, constant, same), constant) for constant in remainders]
 
 

@@ -1,11 +1,11 @@
 """Addition of handwritten numbers, against a bare supervised loop."""
 
 import numpy as np
-from common import accuracy, header, peak_megabytes, percent, row, run, supervised, timed, warm_up
 
 from ablkit import AbductiveEstimator, load_kb
 from ablkit.datasets import DIGITS, HEX_DIGITS, add, fetch_images, make_addition, rule_file
 from ablkit.perception import lenet5
+from common import accuracy, header, peak_megabytes, percent, row, run, supervised, timed, warm_up
 
 EPOCHS = 6
 
@@ -18,7 +18,9 @@ def rules(backend):
 
 def fit(backend, train, seed, **params):
     """Load the rules and fit, so that the time includes the compile."""
-    return AbductiveEstimator(lenet5(10), rules(backend), max_epochs=EPOCHS, random_state=seed, **params).fit(train.X, train.y)
+    return AbductiveEstimator(
+        lenet5(10), rules(backend), max_epochs=EPOCHS, random_state=seed, **params
+    ).fit(train.X, train.y)
 
 
 def floor(args):
@@ -32,20 +34,40 @@ def floor(args):
         for start in range(0, len(cases), 3):
             fits = []
             for backend, digits in cases[start : start + 3]:
-                train = make_addition(data.x_train, data.y_train, digits=int(digits), random_state=seed)
+                train = make_addition(
+                    data.x_train, data.y_train, digits=int(digits), random_state=seed
+                )
                 fits.append((backend, digits, *timed(fit, backend, train, seed)))
             floors.append(supervised(lenet5(10), *data, EPOCHS, seed))
             for backend, digits, estimator, seconds in fits:
                 share = sum(epoch["abduction_time"] for epoch in estimator.history_) / seconds
                 ratio = 2 * seconds / (floors[-1][1] + floors[-2][1])
-                results[backend, digits].append((accuracy(estimator, data.x_test, data.y_test), seconds, ratio, share))
-    header("Rules", "Digits", "Digits right, %", "Seconds", "Times the floor", "Abduction, % of time")
+                results[backend, digits].append(
+                    (accuracy(estimator, data.x_test, data.y_test), seconds, ratio, share)
+                )
+    header(
+        "Rules", "Digits", "Digits right, %", "Seconds", "Times the floor", "Abduction, % of time"
+    )
     scores, seconds = np.transpose(floors)
-    row("supervised floor", "", percent(scores), f"{np.median(seconds):.1f} ({seconds.min():.1f} to {seconds.max():.1f})", "1", "")
+    row(
+        "supervised floor",
+        "",
+        percent(scores),
+        f"{np.median(seconds):.1f} ({seconds.min():.1f} to {seconds.max():.1f})",
+        "1",
+        "",
+    )
     for (backend, digits), runs in results.items():
         scores, seconds, ratios, shares = np.transpose(runs)
         spread = f"{np.median(ratios):.2f} ({ratios.min():.2f} to {ratios.max():.2f})"
-        row(backend, digits, percent(scores), f"{np.median(seconds):.1f}", spread, f"{100 * shares.mean():.1f}")
+        row(
+            backend,
+            digits,
+            percent(scores),
+            f"{np.median(seconds):.1f}",
+            spread,
+            f"{100 * shares.mean():.1f}",
+        )
     print(f"\nPeak memory of all the runs: {peak_megabytes()} MB")
 
 
@@ -54,9 +76,13 @@ def selectors(args):
     data = fetch_images("mnist", args.folder)
     header("Selector", "Digits right, %")
     for selector in ("confidence", "a3bl"):
-        trains = [make_addition(data.x_train, data.y_train, random_state=seed) for seed in args.seeds]
+        trains = [
+            make_addition(data.x_train, data.y_train, random_state=seed) for seed in args.seeds
+        ]
         fits = [fit("prolog", train, seed, selector=selector) for seed, train in enumerate(trains)]
-        row(selector, percent([accuracy(estimator, data.x_test, data.y_test) for estimator in fits]))
+        row(
+            selector, percent([accuracy(estimator, data.x_test, data.y_test) for estimator in fits])
+        )
 
 
 def hexadecimal(args):
@@ -64,12 +90,19 @@ def hexadecimal(args):
     data = fetch_images("emnist_hex", args.folder)
     kb = load_kb(rule_file("hex_addition"), HEX_DIGITS, query="addition")
     header("Digits", "Symbols right, %")
-    row("supervised", percent([supervised(lenet5(16), *data, EPOCHS, seed)[0] for seed in args.seeds]))
+    row(
+        "supervised",
+        percent([supervised(lenet5(16), *data, EPOCHS, seed)[0] for seed in args.seeds]),
+    )
     for digits in (1, 2, 3):
         scores = []
         for seed in args.seeds:
-            train = make_addition(data.x_train, data.y_train, digits=digits, base=16, random_state=seed)
-            estimator = AbductiveEstimator(lenet5(16), kb, max_epochs=EPOCHS, random_state=seed).fit(train.X, train.y)
+            train = make_addition(
+                data.x_train, data.y_train, digits=digits, base=16, random_state=seed
+            )
+            estimator = AbductiveEstimator(
+                lenet5(16), kb, max_epochs=EPOCHS, random_state=seed
+            ).fit(train.X, train.y)
             scores.append(accuracy(estimator, data.x_test, data.y_test))
         row(digits, percent(scores))
 
@@ -79,16 +112,29 @@ def noisy(args):
     data = fetch_images("mnist", args.folder)
     ways = {
         "deterministic rules": {"kb": rules("python")},
-        "ProbLog noisy sum": {"kb": load_kb(rule_file("noisy_addition"), range(10), query="addition", backend="problog")},
+        "ProbLog noisy sum": {
+            "kb": load_kb(
+                rule_file("noisy_addition"), range(10), query="addition", backend="problog"
+            )
+        },
         "deterministic rules, `target_noise=0.2`": {"kb": rules("python"), "target_noise": 0.2},
     }
     header("Rules", "Digits right, %")
     for name, params in ways.items():
         scores = []
         for seed in args.seeds:
-            train, rng = make_addition(data.x_train, data.y_train, random_state=seed), np.random.default_rng(seed)
-            y = np.where(rng.random(len(train.y)) < 0.2, (train.y + rng.integers(1, 19, len(train.y))) % 19, train.y)
-            estimator = AbductiveEstimator(lenet5(10), max_epochs=EPOCHS, random_state=seed, **params).fit(train.X, y)
+            train, rng = (
+                make_addition(data.x_train, data.y_train, random_state=seed),
+                np.random.default_rng(seed),
+            )
+            y = np.where(
+                rng.random(len(train.y)) < 0.2,
+                (train.y + rng.integers(1, 19, len(train.y))) % 19,
+                train.y,
+            )
+            estimator = AbductiveEstimator(
+                lenet5(10), max_epochs=EPOCHS, random_state=seed, **params
+            ).fit(train.X, y)
             scores.append(accuracy(estimator, data.x_test, data.y_test))
         row(name, percent(scores))
 
@@ -98,12 +144,30 @@ def default_net(args):
     data = fetch_images("mnist", args.folder)
     header("Seed", "Digits right, %", "Sums right, %", "Seconds")
     for seed in args.seeds:
-        train, test = (make_addition(x, y, digits=15, random_state=seed) for x, y in (data[:2], data[2:]))
-        estimator, seconds = timed(AbductiveEstimator(kb=rules("prolog"), random_state=seed).fit, train.X, train.y)
-        row(seed, percent(accuracy(estimator, data.x_test, data.y_test)), percent(estimator.score(test.X, test.y)), round(seconds))
+        train, test = (
+            make_addition(x, y, digits=15, random_state=seed) for x, y in (data[:2], data[2:])
+        )
+        estimator, seconds = timed(
+            AbductiveEstimator(kb=rules("prolog"), random_state=seed).fit, train.X, train.y
+        )
+        row(
+            seed,
+            percent(accuracy(estimator, data.x_test, data.y_test)),
+            percent(estimator.score(test.X, test.y)),
+            round(seconds),
+        )
 
 
 if __name__ == "__main__":
-    cases = [*(f"prolog:{d}" for d in (1, 2, 4, 15, 100)), *(f"python:{d}" for d in (4, 15, 100)), "problog:4"]
-    option = {"nargs": "+", "default": cases, "metavar": "BACKEND:DIGITS", "help": "for the floor part"}
+    cases = [
+        *(f"prolog:{d}" for d in (1, 2, 4, 15, 100)),
+        *(f"python:{d}" for d in (4, 15, 100)),
+        "problog:4",
+    ]
+    option = {
+        "nargs": "+",
+        "default": cases,
+        "metavar": "BACKEND:DIGITS",
+        "help": "for the floor part",
+    }
     run(__doc__, floor, selectors, hexadecimal, noisy, default_net, extra=[("--cases", option)])

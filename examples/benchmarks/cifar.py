@@ -1,10 +1,10 @@
 """Addition with CIFAR images as digits, against supervised training on the same images."""
 
 import torch
-from common import accuracy, header, percent, row, run, supervised, timed
 
 from ablkit import AbductiveEstimator, load_kb, perception
 from ablkit.datasets import DIGITS, HEX_DIGITS, fetch_images, make_addition, rule_file
+from common import accuracy, header, percent, row, run, supervised, timed
 
 
 def compare(args, name, rules, labels, digits, epochs):
@@ -14,12 +14,24 @@ def compare(args, name, rules, labels, digits, epochs):
     kb = load_kb(rule_file(rules), labels, query="addition")
     header("Seed", "Net", "Digits", "Epochs", "Abductive, %", "Supervised, %", "Seconds")
     for seed in args.seeds:
-        train = make_addition(data.x_train, data.y_train, digits=digits, base=len(labels), random_state=seed)
+        train = make_addition(
+            data.x_train, data.y_train, digits=digits, base=len(labels), random_state=seed
+        )
         device = {"perception__device": "cuda"} if torch.cuda.is_available() else {}
-        estimator = AbductiveEstimator(net, kb, max_epochs=epochs, random_state=seed).set_params(**device)
+        estimator = AbductiveEstimator(net, kb, max_epochs=epochs, random_state=seed).set_params(
+            **device
+        )
         _, seconds = timed(estimator.fit, train.X, train.y)
         ours = accuracy(estimator, data.x_test, data.y_test)
-        row(seed, args.net, digits, epochs, percent(ours), percent(supervised(net, *data, epochs, seed)[0]), round(seconds))
+        row(
+            seed,
+            args.net,
+            digits,
+            epochs,
+            percent(ours),
+            percent(supervised(net, *data, epochs, seed)[0]),
+            round(seconds),
+        )
 
 
 def cifar10(args):

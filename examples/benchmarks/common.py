@@ -59,7 +59,9 @@ def row(*cells):
 def percent(values):
     """Format the mean, with the range if there are several values."""
     values = 100 * np.atleast_1d(values)
-    return f"{values.mean():.2f}" + (f" ({values.min():.2f} to {values.max():.2f})" if len(values) > 1 else "")
+    return f"{values.mean():.2f}" + (
+        f" ({values.min():.2f} to {values.max():.2f})" if len(values) > 1 else ""
+    )
 
 
 def timed(function, *args, **kwargs):
@@ -69,19 +71,26 @@ def timed(function, *args, **kwargs):
 
 
 def peak_megabytes():
-    return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if platform.system() == "Darwin" else 1024))
+    return round(
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        / (2**20 if platform.system() == "Darwin" else 1024)
+    )
 
 
 def accuracy(estimator, images, classes):
     """Return the share of single images whose class is predicted."""
-    return float((estimator.predict_concept_proba(images[:, None])[:, 0].argmax(axis=1) == classes).mean())
+    return float(
+        (estimator.predict_concept_proba(images[:, None])[:, 0].argmax(axis=1) == classes).mean()
+    )
 
 
 def warm_up(images, classes):
     """Pay once for what torch and numba load lazily, so that no timed run does."""
     few = make_addition(images[:512], classes[:512] % 10, random_state=0)
     with warnings.catch_warnings(action="ignore"):
-        AbductiveEstimator(lenet5(10), load_kb(sum, range(10)), max_epochs=1, verbose=False).fit(few.X, few.y)
+        AbductiveEstimator(lenet5(10), load_kb(sum, range(10)), max_epochs=1, verbose=False).fit(
+            few.X, few.y
+        )
 
 
 def supervised(net, images, classes, test_images, test_classes, epochs, seed):
@@ -104,10 +113,14 @@ def supervised(net, images, classes, test_images, test_classes, epochs, seed):
             done = step / (steps + 1)
             net.optimizer_.param_groups[0]["lr"] = net.lr * min(done / 0.2, (1 - done) / 0.8)
             net.optimizer_.zero_grad()
-            torch.nn.functional.cross_entropy(module(x[batch]), y[batch], label_smoothing=0.2).backward()
+            torch.nn.functional.cross_entropy(
+                module(x[batch]), y[batch], label_smoothing=0.2
+            ).backward()
             net.optimizer_.step()
     seconds = time.perf_counter() - started
     with torch.no_grad():
         module.eval()
-        logits = torch.cat([module(standardise(part)) for part in torch.from_numpy(test_images).split(512)])
+        logits = torch.cat(
+            [module(standardise(part)) for part in torch.from_numpy(test_images).split(512)]
+        )
     return float((logits.argmax(dim=1).numpy() == test_classes).mean()), seconds

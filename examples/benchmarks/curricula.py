@@ -1,12 +1,12 @@
 """Where a curriculum helps, and where it does not."""
 
 import numpy as np
-from common import accuracy, header, percent, row, run, timed
 
 from ablkit import AbductiveEstimator, KnowledgeBase, Limits, Rule, load_kb
 from ablkit.datasets import DIGITS, PIECES, add, fetch_images, make_addition, make_chess, rule_file
 from ablkit.perception import ConceptMonitor, convnet, lenet5
 from ablkit_curricula import partition
+from common import accuracy, header, percent, row, run, timed
 
 
 class Task:
@@ -20,11 +20,18 @@ class Task:
     def fit(self, seed, **params):
         """Return the accuracy, and the first step from which it stays within a point of that."""
         net = self.net(len(self.kb.labels))
-        net.set_params(callbacks=[*net.callbacks, ConceptMonitor(self.test[0][:1000], self.test[1][:1000], every=50)])
+        net.set_params(
+            callbacks=[
+                *net.callbacks,
+                ConceptMonitor(self.test[0][:1000], self.test[1][:1000], every=50),
+            ]
+        )
         concepts = self.train.concepts if params.get("curriculum") == "cabl-paper" else None
         estimator = AbductiveEstimator(net, self.kb, random_state=seed, **self.params | params)
         estimator.fit(self.train.X, self.train.y, concepts=concepts)
-        records = next(c for _, c in estimator.perception_.callbacks_ if isinstance(c, ConceptMonitor)).records_
+        records = next(
+            c for _, c in estimator.perception_.callbacks_ if isinstance(c, ConceptMonitor)
+        ).records_
         late = [r["step"] + 50 for r in records if r["accuracy"] < records[-1]["accuracy"] - 0.01]
         return accuracy(estimator, *self.test), max(late, default=50)
 
@@ -35,11 +42,27 @@ class Task:
 
 def addition_task(data, digits=2, count=20_000, kb=None, **params):
     kb = kb or load_kb(rule_file("addition"), DIGITS, query="addition")
-    return Task(make_addition(data.x_train[:count], data.y_train[:count], digits=digits, labels=kb.labels, random_state=0), kb, data, **params)
+    return Task(
+        make_addition(
+            data.x_train[:count],
+            data.y_train[:count],
+            digits=digits,
+            labels=kb.labels,
+            random_state=0,
+        ),
+        kb,
+        data,
+        **params,
+    )
 
 
 def chess_task(data, **params):
-    return Task(make_chess(data.x_train, data.y_train, random_state=0), load_kb(rule_file("chess"), PIECES, query="attack"), data, **params)
+    return Task(
+        make_chess(data.x_train, data.y_train, random_state=0),
+        load_kb(rule_file("chess"), PIECES, query="attack"),
+        data,
+        **params,
+    )
 
 
 def table(args):
@@ -47,11 +70,18 @@ def table(args):
     data = fetch_images("mnist", args.folder)
     tasks = addition_task(data, max_epochs=3), chess_task(data, max_epochs=3)
     header("Method", "`tau`", "Addition", "Chess")
-    for name, selector in (("ABL (`confidence`)", "confidence"), ("A3BL", "a3bl"), ("posterior", "posterior")):
+    for name, selector in (
+        ("ABL (`confidence`)", "confidence"),
+        ("A3BL", "a3bl"),
+        ("posterior", "posterior"),
+    ):
         row(name, "", *(task.cell(args.seeds, selector=selector) for task in tasks))
     for name, params in {
         "`confidence`, `cabl`": {"selector": "confidence"},
-        "`confidence`, `cabl-paper` (uses concept labels)": {"selector": "confidence", "curriculum": "cabl-paper"},
+        "`confidence`, `cabl-paper` (uses concept labels)": {
+            "selector": "confidence",
+            "curriculum": "cabl-paper",
+        },
     }.items():
         for tau in (1, 2, 3, 4):
             row(name, tau, *(task.cell(args.seeds, tau=tau, **params) for task in tasks))
@@ -72,26 +102,52 @@ def hard(args):
     searched = load_kb(add, range(10), route="search", limits=Limits(queries=32))
     small = make_chess(mnist.x_train, mnist.y_train, n_pieces=2, size=4, random_state=0)
     board = load_kb(rule_file("chess"), PIECES, query="attack")
-    few = np.where(np.random.default_rng(0).random((10_000, 4)) < 0.002, (chess := chess_task(mnist, max_epochs=3)).train.concepts, None)
+    few = np.where(
+        np.random.default_rng(0).random((10_000, 4)) < 0.002,
+        (chess := chess_task(mnist, max_epochs=3)).train.concepts,
+        None,
+    )
     tasks = {
         "`confidence`, 300 sums of 1 digit": addition_task(mnist, 1, 600, selector="confidence"),
         "`confidence`, 8 digits": addition_task(mnist, 8, selector="confidence", max_epochs=3),
-        "`confidence`, no label smoothing": addition_task(mnist, 1, selector="confidence", label_smoothing=0, max_epochs=3),
-        "`confidence`, CIFAR-10, 1 digit": addition_task(cifar, 1, net=lambda n: convnet(n, module__width=16), selector="confidence", max_epochs=3),
+        "`confidence`, no label smoothing": addition_task(
+            mnist, 1, selector="confidence", label_smoothing=0, max_epochs=3
+        ),
+        "`confidence`, CIFAR-10, 1 digit": addition_task(
+            cifar,
+            1,
+            net=lambda n: convnet(n, module__width=16),
+            selector="confidence",
+            max_epochs=3,
+        ),
         "posterior, search of 32 queries": addition_task(mnist, kb=searched, max_epochs=3),
-        "`confidence`, chess with 2 pieces on 4x4": Task(small, board, mnist, selector="confidence", max_epochs=3),
+        "`confidence`, chess with 2 pieces on 4x4": Task(
+            small, board, mnist, selector="confidence", max_epochs=3
+        ),
     }
     header("Setting", "No curriculum", "`cabl`", "`cabl-paper` (uses concept labels)")
     for name, task in tasks.items():
-        row(name, *(task.cell(args.seeds, **params) for params in ({}, {"tau": 2}, {"tau": 2, "curriculum": "cabl-paper"})))
+        row(
+            name,
+            *(
+                task.cell(args.seeds, **params)
+                for params in ({}, {"tau": 2}, {"tau": 2, "curriculum": "cabl-paper"})
+            ),
+        )
     print()
     header("`confidence` on chess", "Pieces right, %")
     seeded, warmed = [], []
     for seed in args.seeds:
-        estimator = AbductiveEstimator(lenet5(6), chess.kb, selector="confidence", max_epochs=3, random_state=seed)
-        seeded.append(accuracy(estimator.fit(chess.train.X, chess.train.y, concepts=few), *chess.test))
+        estimator = AbductiveEstimator(
+            lenet5(6), chess.kb, selector="confidence", max_epochs=3, random_state=seed
+        )
+        seeded.append(
+            accuracy(estimator.fit(chess.train.X, chess.train.y, concepts=few), *chess.test)
+        )
         estimator.set_params(selector="posterior", max_epochs=1).fit(chess.train.X, chess.train.y)
-        estimator.set_params(selector="confidence", max_epochs=2, warm_start=True).fit(chess.train.X, chess.train.y)
+        estimator.set_params(selector="confidence", max_epochs=2, warm_start=True).fit(
+            chess.train.X, chess.train.y
+        )
         warmed.append(accuracy(estimator, *chess.test))
     row("with 0.2% of the pieces labelled", percent(seeded))
     row("after one epoch of the posterior, with no labels", percent(warmed))
@@ -108,7 +164,9 @@ class Synthetic(KnowledgeBase):
         for label in range(n_labels):
             own = frozenset({label})
             self._rules.append(Rule("piece/1", frozenset({f"h{label}_0/1", "shared/1"}), own, own))
-            self._rules += [Rule(f"h{label}_{i}/1", frozenset({f"h{label}_{i + 1}/1"})) for i in range(chain)]
+            self._rules += [
+                Rule(f"h{label}_{i}/1", frozenset({f"h{label}_{i + 1}/1"})) for i in range(chain)
+            ]
 
     @property
     def rules(self):
@@ -122,7 +180,11 @@ def partitioning(args):
     """The time that `partition(kb, tau=2)` takes; the best of three."""
     header("Rules", "Labels", "Milliseconds")
     for kb in (Synthetic(6, 9), Synthetic(100, 99), Synthetic(1000, 9), Synthetic(5000, 1)):
-        row(len(kb.rules), len(kb.labels), f"{1000 * min(timed(partition, kb, 2)[1] for _ in range(3)):.1f}")
+        row(
+            len(kb.rules),
+            len(kb.labels),
+            f"{1000 * min(timed(partition, kb, 2)[1] for _ in range(3)):.1f}",
+        )
 
 
 if __name__ == "__main__":

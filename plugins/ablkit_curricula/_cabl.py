@@ -30,7 +30,9 @@ class PooledPhase(Phase):
         later = ~self.mask(batch.observations.kb)
         scores = np.maximum(batch.log_proba[:, later], -1e30)
         shares = np.exp(scores - scores.max(axis=1, keepdims=True))
-        labels[:, later] = labels[:, later].sum(axis=1, keepdims=True) * shares / shares.sum(axis=1, keepdims=True)
+        labels[:, later] = (
+            labels[:, later].sum(axis=1, keepdims=True) * shares / shares.sum(axis=1, keepdims=True)
+        )
         return labels
 
 
@@ -58,7 +60,9 @@ class CABL(Curriculum):
     def plan(self, task: Task) -> list[Phase]:
         """Return the partition of the rules."""
         *early, last = partition(task.kb, task.tau)
-        return with_shares([*(PooledPhase(p.labels, p.rules, reason=p.reason) for p in early), last], self.share)
+        return with_shares(
+            [*(PooledPhase(p.labels, p.rules, reason=p.reason) for p in early), last], self.share
+        )
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,9 @@ class SupervisedPhase(Phase):
 
     def narrow(self, batch: Batch) -> Batch:
         """Rule the later labels out."""
-        return replace(batch, allowed=np.broadcast_to(self.mask(batch.observations.kb), batch.log_proba.shape))
+        return replace(
+            batch, allowed=np.broadcast_to(self.mask(batch.observations.kb), batch.log_proba.shape)
+        )
 
     def is_over(self, task: Task) -> bool:
         """Check the model against the true labels of the probe."""
@@ -107,8 +113,14 @@ class PaperCABL(Curriculum):
         phases: list[Phase] = []
         for phase in early:
             inside = np.isin(task.concepts, task.kb.encode(phase.labels))
-            examples = np.setdiff1d(np.flatnonzero(np.logical_and.reduceat(inside, observed.offsets[:-1])), probe)
-            phases.append(SupervisedPhase(phase.labels, phase.rules, examples, reason=phase.reason, probe=probe))
+            examples = np.setdiff1d(
+                np.flatnonzero(np.logical_and.reduceat(inside, observed.offsets[:-1])), probe
+            )
+            phases.append(
+                SupervisedPhase(
+                    phase.labels, phase.rules, examples, reason=phase.reason, probe=probe
+                )
+            )
         return with_shares([*phases, last], self.share)
 
 
@@ -131,7 +143,9 @@ class Manual(Curriculum):
         """Return pooled phases with cumulative labels."""
         kb, codes, phases = task.kb, {}, []  # type: ignore[var-annotated]
         if not len(self.phases):
-            raise ValueError("The manual curriculum needs its phases: pass curriculum=Manual([[...], [...]]).")
+            raise ValueError(
+                "The manual curriculum needs its phases: pass curriculum=Manual([[...], [...]])."
+            )
         for added in self.phases:
             codes |= dict.fromkeys(kb.encode(added))
             if len(codes) < len(kb.labels):

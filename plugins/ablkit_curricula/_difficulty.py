@@ -32,8 +32,15 @@ class ByLength(Curriculum):
     def plan(self, task: Task) -> list[Phase]:
         """Return a phase for each length but the longest, then one for all."""
         lengths, whole = task.observations.lengths, Phase.whole(task.kb)
-        bounds = [n for n in np.unique(lengths if self.lengths is None else self.lengths) if n < lengths.max()]
-        early = [replace(whole, examples=np.flatnonzero(lengths <= n), reason=f"length up to {n}") for n in bounds]
+        bounds = [
+            n
+            for n in np.unique(lengths if self.lengths is None else self.lengths)
+            if n < lengths.max()
+        ]
+        early = [
+            replace(whole, examples=np.flatnonzero(lengths <= n), reason=f"length up to {n}")
+            for n in bounds
+        ]
         return with_shares([*early, whole], self.share)
 
 
@@ -75,7 +82,15 @@ class ByAttributes(Curriculum):
 
     def plan(self, task: Task) -> list[Phase]:
         """Return a phase for each bound, then one with none."""
-        whole, code = Phase.whole(task.kb), 0 if self.inactive is None else task.kb.encode([self.inactive])[0]
+        whole, code = (
+            Phase.whole(task.kb),
+            0 if self.inactive is None else task.kb.encode([self.inactive])[0],
+        )
         bounds = range(1, min(self.most + 1, task.observations.lengths.max()))
-        early = [_AttributePhase(whole.labels, whole.rules, reason=f"up to {p} active", inactive=code, most=p) for p in bounds]
+        early = [
+            _AttributePhase(
+                whole.labels, whole.rules, reason=f"up to {p} active", inactive=code, most=p
+            )
+            for p in bounds
+        ]
         return with_shares([*early, whole], self.share)

@@ -34,9 +34,15 @@ def partition(kb: KnowledgeBase, tau: int | None = None) -> list[Phase]:
     if tau is not None and not (isinstance(tau, numbers.Integral) and tau >= 1):
         raise ValueError(f"tau must be None or a whole number, at least 1, not {tau!r}.")
     rules, labels = list(kb.rules), kb.labels
-    clusters, reason = _ordered_clusters(rules, labels, kb.query_head), "the dependencies of the rules"
+    clusters, reason = (
+        _ordered_clusters(rules, labels, kb.query_head),
+        "the dependencies of the rules",
+    )
     if len(clusters) == 1:
-        clusters, reason = [[label] for label in labels], "the order of the labels: the rules do not set them apart"
+        clusters, reason = (
+            [[label] for label in labels],
+            "the order of the labels: the rules do not set them apart",
+        )
     reach = _Reach(rules)
     reach.call(kb.query_head)
     phases: list[Phase] = []
@@ -47,7 +53,11 @@ def partition(kb: KnowledgeBase, tau: int | None = None) -> list[Phase]:
         if len(taught) == len(labels):
             phases.append(Phase(tuple(taught), tuple(rules), reason=reason))
         elif len(taught) - (len(phases[-1].labels) if phases else 0) >= (tau or 1):
-            phases.append(Phase(tuple(taught), tuple(itertools.compress(rules, reach.included)), reason=reason))
+            phases.append(
+                Phase(
+                    tuple(taught), tuple(itertools.compress(rules, reach.included)), reason=reason
+                )
+            )
     return phases
 
 
@@ -75,10 +85,15 @@ class _Reach:
                 self._lacks[number] -= 1
                 if not self._lacks[number]:
                     self.included[number], rule = True, self._rules[number]
-                    pending += [*((True, head) for head in rule.body), *((False, label) for label in rule.makes)]
+                    pending += [
+                        *((True, head) for head in rule.body),
+                        *((False, label) for label in rule.makes),
+                    ]
 
 
-def _ordered_clusters(rules: Sequence[Rule], labels: list[Any], query: Sequence[str]) -> list[list[Any]]:
+def _ordered_clusters(
+    rules: Sequence[Rule], labels: list[Any], query: Sequence[str]
+) -> list[list[Any]]:
     mentions: dict[Any, list[int]] = {label: [] for label in labels}
     for number, rule in enumerate(rules):
         # A rule that needs some labels belongs to those, whatever others it goes on to use.
@@ -94,9 +109,22 @@ def _ordered_clusters(rules: Sequence[Rule], labels: list[Any], query: Sequence[
     members = []
     for own in merged:
         seeds = [head for number in own for head in rules[number].body if head in graph]
-        members.append({*own, *(node for layer in nx.bfs_layers(graph, seeds) for node in layer if type(node) is int)})
+        members.append(
+            {
+                *own,
+                *(
+                    node
+                    for layer in nx.bfs_layers(graph, seeds)
+                    for node in layer
+                    if type(node) is int
+                ),
+            }
+        )
     clusters = list(merged.values())
-    return [clusters[i] for i in _sort(_precedence(rules, members, clusters, trunk), [len(m) for m in members])]
+    return [
+        clusters[i]
+        for i in _sort(_precedence(rules, members, clusters, trunk), [len(m) for m in members])
+    ]
 
 
 def _helper_graph(rules: Sequence[Rule]) -> nx.DiGraph:
@@ -111,7 +139,9 @@ def _helper_graph(rules: Sequence[Rule]) -> nx.DiGraph:
     return graph
 
 
-def _precedence(rules: Sequence[Rule], members: list[set[int]], clusters: list[list[Any]], trunk: set[Any]) -> nx.DiGraph:
+def _precedence(
+    rules: Sequence[Rule], members: list[set[int]], clusters: list[list[Any]], trunk: set[Any]
+) -> nx.DiGraph:
     """Link each cluster, perhaps through a predicate or a label, to those that come after it."""
     graph = nx.DiGraph()
     graph.add_nodes_from(range(len(members)))
@@ -121,7 +151,9 @@ def _precedence(rules: Sequence[Rule], members: list[set[int]], clusters: list[l
         for number in members[index]:
             sharers[number].append(index)
             rule = rules[number]
-            graph.add_edges_from(((label,), index) for label in rule.makes if label not in clusters[index])
+            graph.add_edges_from(
+                ((label,), index) for label in rule.makes if label not in clusters[index]
+            )
             if rule.labels and rule.head not in trunk:
                 graph.add_edge(index, rule.head)
             graph.add_edges_from((head, index) for head in rule.body if head not in trunk)
@@ -134,6 +166,11 @@ def _precedence(rules: Sequence[Rule], members: list[set[int]], clusters: list[l
 def _sort(graph: nx.DiGraph, sizes: list[int]) -> list[int]:
     """Order clusters by precedence. Within a cycle the smaller go first."""
     components = nx.condensation(graph)
-    inside = {c: [node for node in nodes if type(node) is int] for c, nodes in components.nodes(data="members")}
-    order = nx.lexicographical_topological_sort(components, key=lambda c: min(inside[c], default=-1))
+    inside = {
+        c: [node for node in nodes if type(node) is int]
+        for c, nodes in components.nodes(data="members")
+    }
+    order = nx.lexicographical_topological_sort(
+        components, key=lambda c: min(inside[c], default=-1)
+    )
     return [index for c in order for index in sorted(inside[c], key=lambda i: (sizes[i], i))]

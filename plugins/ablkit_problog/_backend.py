@@ -41,7 +41,7 @@ class ProbLogKB(LogicKB):
         except UnsupportedError as error:
             raise KnowledgeError(f"{self.name}: {error}.") from None
         if answers and isinstance(answers[-1], str):
-            raise KnowledgeError(f"{self.name}: {answers[-1]}, for the labels {sequences[len(answers) - 1]}.")
+            raise self.failure(answers[-1], sequences[len(answers) - 1], contexts[len(answers) - 1])
         return list(answers)
 
 

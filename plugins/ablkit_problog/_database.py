@@ -10,15 +10,56 @@ from typing import Any
 from ablkit import Answers
 from ablkit import symbolic as sym
 from ablkit.exceptions import KnowledgeError
-from ablkit.logic import Clause, Database, Functor, LogicKB, Struct, Term, Var, called, from_term, functor, on_integers, struct
+from ablkit.logic import (
+    Clause,
+    Database,
+    Functor,
+    LogicKB,
+    Struct,
+    Term,
+    Var,
+    called,
+    from_term,
+    functor,
+    on_integers,
+    struct,
+)
 
 from ._engine import library_text, problog, running
 from ._reading import clauses_of, directive, parse, read_all
 from ._terms import from_problog, to_problog
 
 # The interpreter's own versions of these have the same solutions, and are faster.
-_MODELLED = {("member", 2), ("append", 3), ("reverse", 2), ("select", 3), ("nth0", 3), ("nth1", 3), ("sum_list", 2), ("max_list", 2), ("min_list", 2), ("memberchk", 2)}
-_PURE = {"@<", "@=<", "@>", "@>=", "=..", "arg", "atom_number", "between", "compare", "functor", "plus", "sort", "succ", "sum_list", "max_list", "min_list"}
+_MODELLED = {
+    ("member", 2),
+    ("append", 3),
+    ("reverse", 2),
+    ("select", 3),
+    ("nth0", 3),
+    ("nth1", 3),
+    ("sum_list", 2),
+    ("max_list", 2),
+    ("min_list", 2),
+    ("memberchk", 2),
+}
+_PURE = {
+    "@<",
+    "@=<",
+    "@>",
+    "@>=",
+    "=..",
+    "arg",
+    "atom_number",
+    "between",
+    "compare",
+    "functor",
+    "plus",
+    "sort",
+    "succ",
+    "sum_list",
+    "max_list",
+    "min_list",
+}
 
 
 def _rounded(value: Any) -> Any:
@@ -39,15 +80,26 @@ class ProbLogDatabase(Database):
     def __init__(self, kb: LogicKB) -> None:
         with running() as package:
             statements = list(read_all(kb.name, kb.read, set()))
-            own = [c for i, (s, place) in enumerate(statements) if directive(s) is None for c in clauses_of(s, place, i)]
+            own = [
+                c
+                for i, (s, place) in enumerate(statements)
+                if directive(s) is None
+                for c in clauses_of(s, place, i)
+            ]
             defined = {functor(clause.head) for clause in own}
             if clash := defined.intersection(kb.open_predicates):
-                raise KnowledgeError(f"{kb.name} must not define {min(clash)[0]}: it is an unknown fact.")
+                raise KnowledgeError(
+                    f"{kb.name} must not define {min(clash)[0]}: it is an unknown fact."
+                )
             program = package.program.SimpleProgram()
             for statement, _ in statements:
                 program.add_statement(statement)
             self._engine = package.engine.DefaultEngine()
-            implicit = [Clause(Struct(a, (a,))) for a in kb.atoms if (a, 1) not in defined and f"{a}/1" not in self._engine.get_builtins()]
+            implicit = [
+                Clause(Struct(a, (a,)))
+                for a in kb.atoms
+                if (a, 1) not in defined and f"{a}/1" not in self._engine.get_builtins()
+            ]
             for clause in implicit:
                 program.add_fact(to_problog(clause.head))
             try:
@@ -91,7 +143,11 @@ class ProbLogDatabase(Database):
         if sym.kind_of(value) is not sym.Kind.NUMBER:
             return value
         listed = sym.values_of(value) is not None
-        return sym.lift(_rounded, value)[0] if listed else sym.apply(_rounded, (value,), sym.Kind.NUMBER)
+        return (
+            sym.lift(_rounded, value)[0]
+            if listed
+            else sym.apply(_rounded, (value,), sym.Kind.NUMBER)
+        )
 
     def compute(self, name: str, *args: Any) -> Any:
         """Evaluate with ProbLog's own functions."""
@@ -117,8 +173,10 @@ class ProbLogDatabase(Database):
         for name, arity in predicates:
             head = to_problog(struct(name, *(Var() for _ in range(arity))))
             node = self._program.find(head)
-            known = head.signature in self._engine.get_builtins() or (node is not None and self._program.get_node(node))
-            if not known and name != "$choice":
+            known = head.signature in self._engine.get_builtins() or (
+                node is not None and self._program.get_node(node)
+            )
+            if not known:
                 missing.append((name, arity))
         return missing
 
@@ -129,9 +187,16 @@ def _libraries(statements: list[tuple[Any, str]], defined: set[Functor]) -> list
     for name in ("lists", "apply"):
         if Struct("use_module", (Struct("library", (name,)),)) in goals:
             for number, (statement, _) in enumerate(parse(name, library_text(name)), 1):
-                clauses += clauses_of(statement, "", -number) if directive(statement) is None else []
+                clauses += (
+                    clauses_of(statement, "", -number) if directive(statement) is None else []
+                )
     kept = [clause for clause in clauses if functor(clause.head) not in defined | _MODELLED]
     if clauses and ("memberchk", 2) not in defined:
         item, items = Var(), Var()
-        kept.append(Clause(Struct("memberchk", (item, items)), Struct("once", (Struct("member", (item, items)),))))
+        kept.append(
+            Clause(
+                Struct("memberchk", (item, items)),
+                Struct("once", (Struct("member", (item, items)),)),
+            )
+        )
     return kept

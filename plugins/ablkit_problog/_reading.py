@@ -9,7 +9,18 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ablkit.exceptions import KnowledgeError
-from ablkit.logic import Clause, Struct, Term, Var, arguments, functor, make_list, split_list, subterms, variables
+from ablkit.logic import (
+    Clause,
+    Struct,
+    Term,
+    Var,
+    arguments,
+    functor,
+    make_list,
+    split_list,
+    subterms,
+    variables,
+)
 
 from ._engine import problog
 from ._terms import from_problog, respell
@@ -76,7 +87,12 @@ def read_all(name: str, read: Callable[[str], str], seen: set[str]) -> Iterator[
     for statement, place in parse(name, read(name)):
         goal = directive(statement)
         files = split_list(goal)[0]
-        if goal is not None and functor(goal)[0] in ("consult", "use_module", "include", "ensure_loaded"):
+        if goal is not None and functor(goal)[0] in (
+            "consult",
+            "use_module",
+            "include",
+            "ensure_loaded",
+        ):
             files = list(arguments(goal)[:1])
         if not files or any(type(file) is not str for file in files):
             yield statement, place
@@ -104,12 +120,22 @@ def clauses_of(statement: Any, place: str, number: int) -> list[Clause]:
     names: dict[Any, Var] = {}
     parsed, text = _heads(statement), f"{statement}."
     heads = [from_problog(head, names) for head in parsed]
-    body = "true" if getattr(statement, "body", None) is None else from_problog(statement.body, names)
+    body = (
+        "true" if getattr(statement, "body", None) is None else from_problog(statement.body, names)
+    )
     if all(head.probability is None for head in parsed):
         return [Clause(head, body, place, text) for head in heads]
-    chances = [1.0 if head.probability is None else from_problog(head.probability, names) for head in parsed]
+    chances = [
+        1.0 if head.probability is None else from_problog(head.probability, names)
+        for head in parsed
+    ]
     if any(type(t) is Struct and t.name == "t" for t in subterms(make_list(chances))):
-        raise KnowledgeError(f"{place}: the ProbLog backend cannot take learnable probabilities, t(_).")
+        raise KnowledgeError(
+            f"{place}: the ProbLog backend cannot take learnable probabilities, t(_)."
+        )
     key = make_list(variables(make_list([*heads, body])))
     choices = [Struct("$choice", (number, i, make_list(chances), key)) for i in range(len(heads))]
-    return [Clause(head, Struct(",", (body, choice)), place, text) for head, choice in zip(heads, choices, strict=True)]
+    return [
+        Clause(head, Struct(",", (body, choice)), place, text)
+        for head, choice in zip(heads, choices, strict=True)
+    ]

@@ -48,9 +48,15 @@ def to_problog(term: Term) -> Any:
     """Convert a term. Every variable becomes anonymous."""
     logic = problog().logic
     if type(term) is Struct:
-        return logic.Term("." if term.name == CONS else spell(term.name), *map(to_problog, term.args))
+        return logic.Term(
+            "." if term.name == CONS else spell(term.name), *map(to_problog, term.args)
+        )
     if type(term) is str or term is NIL:
         return logic.Term("[]" if term is NIL else spell(term))
     if type(term) is Fraction:
         raise KnowledgeError(f"ProbLog has no rational numbers, such as {term}.")
-    return None if type(term) is Var else logic.Constant(f'"{term.value}"' if type(term) is Text else term)
+    return (
+        None
+        if type(term) is Var
+        else logic.Constant(f'"{term.value}"' if type(term) is Text else term)
+    )

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 from ablkit import Answers
-from ablkit.exceptions import KnowledgeError, UnsupportedError
+from ablkit.exceptions import UnsupportedError
 from ablkit.logic import LogicKB, Term, from_term, make_list, to_term
 
 from ._database import SwiDatabase, load
@@ -56,17 +56,19 @@ class PrologKB(LogicKB):
                     known = make_list([to_term(current)] * (self.arity(current) - 2))
                     rows.append(f"use({write(self.query)}-{write(known)})")
                 rows.append(f"[{','.join(map(spell, sequences[i]))}]")
-            for row in ask(f"solve({module},{facts},{self.limits.inferences},[{','.join(rows)}],R)"):
+            for row in ask(
+                f"solve({module},{facts},{self.limits.inferences},[{','.join(rows)}],R)"
+            ):
                 try:
                     if type(row) is str:
                         raise UnsupportedError(row.replace(f"{module}:", ""))
-                    answers.append(tuple([x if type(x) is int else from_term(as_term(x)) for x in row]))
+                    answers.append(
+                        tuple([x if type(x) is int else from_term(as_term(x)) for x in row])
+                    )
                 except UnsupportedError as error:
-                    z, context = sequences[len(answers)], contexts[len(answers)]
-                    goal = write(self.goal(z, context))
-                    place = ask(f"culprit({module},{facts},{goal},{min(self.limits.inferences, 1_000_000)},R)")
-                    given = f"the labels {z}" + ("" if context is None else f" and the context {context!r}")
-                    raise KnowledgeError(f"{place or self.name}: {error}, for {given}.") from None
+                    raise self.failure(
+                        str(error), sequences[len(answers)], contexts[len(answers)]
+                    ) from None
         return answers
 
 

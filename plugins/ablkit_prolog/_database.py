@@ -15,7 +15,20 @@ from typing import Any
 
 from ablkit import symbolic as sym
 from ablkit.exceptions import KnowledgeError
-from ablkit.logic import Clause, Database, Functor, LogicKB, Term, Var, called, functor, on_integers, struct, to_term
+from ablkit.logic import (
+    Clause,
+    Database,
+    Functor,
+    LogicKB,
+    Struct,
+    Term,
+    Var,
+    called,
+    functor,
+    on_integers,
+    struct,
+    to_term,
+)
 
 from ._engine import ask
 from ._wire import as_term, write
@@ -49,7 +62,9 @@ def _numeric(function: Callable[..., Any]) -> Callable[..., tuple[sym.Value, sym
     def operation(*args: sym.Value) -> tuple[sym.Value, sym.Value]:
         if sym.combinations(args) is not None:
             return sym.lift(function, *args)
-        return sym.apply(sym.total(function), args, sym.Kind.NUMBER), len(args) == 2 and sym.equal(args[1], 0)
+        return sym.apply(sym.total(function), args, sym.Kind.NUMBER), len(args) == 2 and sym.equal(
+            args[1], 0
+        )
 
     return operation
 
@@ -68,11 +83,17 @@ def _remainder(a: sym.Value, b: sym.Value) -> tuple[sym.Value, sym.Value]:
     rest, fails = sym.binary(operator.mod, a, size)
     if fails is True:
         return rest, fails
-    return sym.ite(positive, rest, sym.scaled(sym.binary(operator.mod, sym.scaled(a, -1), size)[0], -1)), fails
+    return sym.ite(
+        positive, rest, sym.scaled(sym.binary(operator.mod, sym.scaled(a, -1), size)[0], -1)
+    ), fails
 
 
 def _power(a: sym.Value, b: sym.Value) -> tuple[sym.Value, sym.Value] | None:
-    return sym.binary(operator.pow, a, b) if 0 <= sym.bounds(b)[0] <= sym.bounds(b)[1] <= 4096 else None
+    return (
+        sym.binary(operator.pow, a, b)
+        if 0 <= sym.bounds(b)[0] <= sym.bounds(b)[1] <= 4096
+        else None
+    )
 
 
 def _round(x: Any) -> int:
@@ -102,7 +123,11 @@ class SwiDatabase(Database):
         own, opaque = _read(module)
         super().__init__(clause for clause in own if functor(clause.head) not in open_predicates)
         for key, clauses in opaque.items():
-            stop = Clause(struct(key[0], *(Var() for _ in range(key[1]))), "tabling or =>", clauses[0].place if clauses else "")
+            stop = Clause(
+                struct(key[0], *(Var() for _ in range(key[1]))),
+                Struct("$opaque", ("tabling or =>",)),
+                clauses[0].place if clauses else "",
+            )
             self.predicates[key] = [stop] * bool(clauses)
         self.predicates |= _prelude(set(self.predicates))
 
@@ -116,7 +141,10 @@ class SwiDatabase(Database):
     def delegate(self, goal: Term) -> list[Term] | None:
         """Find all solutions with the engine."""
         try:
-            return [as_term(answer) for answer in ask(f"solutions({self.module},{write(goal)},{_LIMIT},R)")]
+            return [
+                as_term(answer)
+                for answer in ask(f"solutions({self.module},{write(goal)},{_LIMIT},R)")
+            ]
         except KnowledgeError:
             return None
 
@@ -126,14 +154,20 @@ class SwiDatabase(Database):
 
     def undefined(self, predicates: Iterable[Functor]) -> list[Functor]:
         """Ask the engine, which also tries its autoloader."""
-        return [tuple(key) for key in ask(f"undefined({self.module},{write(to_term(list(predicates)))},R)")]
+        return [
+            tuple(key)
+            for key in ask(f"undefined({self.module},{write(to_term(list(predicates)))},R)")
+        ]
 
 
 def _read(module: str) -> tuple[list[Clause], dict[Functor, list[Clause]]]:
     """Return a module's clauses in file order, and the predicates not to be interpreted."""
     rows, opaque = [], {}
     for name, arity, kind, clauses in ask(f"predicates({module},R)"):
-        parsed = [(line, Clause(head, as_term(body), place, text)) for head, body, place, line, text in clauses]
+        parsed = [
+            (line, Clause(head, as_term(body), place, text))
+            for head, body, place, line, text in clauses
+        ]
         first = min((line for line, _ in parsed), default=0)
         lines = itertools.accumulate((line for line, _ in parsed), max)
         rows += [((line, first), clause) for line, (_, clause) in zip(lines, parsed, strict=True)]
@@ -151,7 +185,9 @@ def _prelude(taken: set[Functor]) -> dict[Functor, list[Clause]]:
     """Return the prelude, less what the program redefines and whatever relies on that."""
     while True:
         clauses = [clause for clause in _prelude_clauses() if functor(clause.head) not in taken]
-        tainted = {functor(c.head) for c in clauses if any(functor(g) in taken for g in called(c.body))}
+        tainted = {
+            functor(c.head) for c in clauses if any(functor(g) in taken for g in called(c.body))
+        }
         if not tainted:
             break
         taken |= tainted
@@ -167,7 +203,9 @@ def load(kb: LogicKB) -> SwiDatabase:
     while True:
         module = f"ablkit_kb_{next(_numbers)}"
         problems = _consult(kb, module, links)
-        missing = [(place, tuple(request)) for kind, place, request in problems if kind == "missing"]
+        missing = [
+            (place, tuple(request)) for kind, place, request in problems if kind == "missing"
+        ]
         if not missing:
             break
         for place, (parent, wanted) in missing:
@@ -176,10 +214,18 @@ def load(kb: LogicKB) -> SwiDatabase:
             try:
                 kb.read(links[parent, wanted])
             except OSError as error:
-                raise KnowledgeError(f"{place}: cannot read {links[parent, wanted]}: {error.strerror}.") from None
+                raise KnowledgeError(
+                    f"{place}: cannot read {links[parent, wanted]}: {error.strerror}."
+                ) from None
     if problems:
-        raise KnowledgeError("\n".join(f"{place}: {text.replace(module + ':', '')}" for _, place, text in problems[:10]))
-    ask(f"complete({module},{write(to_term(list(kb.atoms)))},{write(to_term(kb.open_predicates))}),R=[]")
+        raise KnowledgeError(
+            "\n".join(
+                f"{place}: {text.replace(module + ':', '')}" for _, place, text in problems[:10]
+            )
+        )
+    ask(
+        f"complete({module},{write(to_term(list(kb.atoms)))},{write(to_term(kb.open_predicates))}),R=[]"
+    )
     return SwiDatabase(module, kb.open_predicates)
 
 
@@ -188,8 +234,13 @@ def _consult(kb: LogicKB, module: str, links: dict[tuple[str, str], str]) -> lis
         paths = {name: Path(folder, f"{i}.pl").resolve() for i, name in enumerate(kb.sources)}
         for name, path in paths.items():
             path.write_text(kb.sources[name], encoding="utf-8")
-        copies = [(key, paths[name].as_posix()) for key, name in (*zip(paths, paths, strict=True), *links.items())]
+        copies = [
+            (key, paths[name].as_posix())
+            for key, name in (*zip(paths, paths, strict=True), *links.items())
+        ]
         try:
-            return ask(f"load({module},{write(kb.name)},{write(to_term(copies))},{10 * kb.limits.inferences},R)")
+            return ask(
+                f"load({module},{write(kb.name)},{write(to_term(copies))},{10 * kb.limits.inferences},R)"
+            )
         except KnowledgeError as error:
             raise KnowledgeError(f"{kb.name}: {error}") from None

@@ -21,7 +21,9 @@ INSTALL = (
 
 lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
+    os.register_at_fork(
+        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit
+    )  # type: ignore[attr-defined]
 
 
 @functools.cache
@@ -31,13 +33,19 @@ def _prolog() -> Any:
     try:
         from pyswip import Prolog
     except Exception as error:
-        raise KnowledgeError(f"Prolog rules need SWI-Prolog, which was not found ({error}). {INSTALL}") from error
+        raise KnowledgeError(
+            f"Prolog rules need SWI-Prolog, which was not found ({error}). {INSTALL}"
+        ) from error
     finally:
         sys.exit = exit_function
         locale.setlocale(locale.LC_ALL, settings)
     for name in ("prelude", "bridge"):
         text = write(Path(__file__).with_name(f"{name}.pl").read_text(encoding="utf-8"))
-        list(Prolog.query(f"\\+ \\+ (open_string({text}, S), load_files(ablkit_{name}, [stream(S), silent(true)]))"))
+        list(
+            Prolog.query(
+                f"\\+ \\+ (open_string({text}, S), load_files(ablkit_{name}, [stream(S), silent(true)]))"
+            )
+        )
     return Prolog
 
 

@@ -52,7 +52,9 @@ def parse(reply: str | bytes) -> Any:
             return Struct("[]" if value[0] == [] else value[0], tuple(map(as_term, value[1:])))
         if tag == "ratio":
             return Fraction(*value)
-        return variables[value] if tag == "var" else Text(value) if tag == "text" else int(value, 16)
+        return (
+            variables[value] if tag == "var" else Text(value) if tag == "text" else int(value, 16)
+        )
 
     return json.loads(reply, object_hook=tagged)
 

@@ -47,11 +47,7 @@ unit(C) :- format(atom(Hex), '~`0t~16r~4|', [C]), format('\\u~w', [Hex]).
 explain(ablkit(Text), Text) :- !.
 explain(error(resource_error(_), _), 'stack overflow, perhaps from endless recursion') :- !.
 explain(Ball, Text) :-
-    (   Ball = error(Formal, context(Caller, _)), nonvar(Caller)
-    ->  Message = error(Formal, context(Caller, _))
-    ;   Ball = error(Formal, _) -> Message = error(Formal, _)
-    ;   Message = unhandled_exception(Ball)
-    ),
+    (   Ball = error(Formal, _) -> Message = error(Formal, _) ; Message = unhandled_exception(Ball) ),
     '$messages':translate_message(Message, Lines, []),
     lines_text(Lines, Text).
 
@@ -77,9 +73,13 @@ load(M, Main, Copies, Limit, Problems) :-
 guard(M) :-
     forall(member(Head, [halt, halt(_)]),
            ( M:redefine_system_predicate(Head),
-             assertz(M:(Head :- throw(ablkit('the rules call halt')))) )),
+             assertz(M:(Head :- ablkit_bridge:halted)) )),
     M:redefine_system_predicate(catch(_, _, _)),
     assertz(M:(catch(G, Ball, Recovery) :- ablkit_bridge:catch_own(M:G, Ball, M:Recovery))).
+
+halted :-
+    Text = 'the rules call halt',
+    (   loading(M), here(M, Place) -> assertz(problem([error, Place, Text])) ; throw(ablkit(Text)) ).
 
 catch_own(Goal, Ball, Recovery) :-
     catch(Goal, Thrown,
@@ -116,7 +116,7 @@ harmful(Message, Kind, Lines, M, Place, Text) :-
     ;   Message = unhandled_exception(_) ; Message = initialization_error(_, _, _)
     ), !,
     here(M, Place),
-    (   sub_term(Own, Message), nonvar(Own), Own = ablkit(Text) -> true ; lines_text(Lines, Text) ).
+    lines_text(Lines, Text).
 
 directive(M, Goal, Expanded) :-
     (   Goal = module(_, Exports)
@@ -138,7 +138,7 @@ local(Spec) :- ( atomic(Spec) ; Spec = _/_ ), !.
 load_one(M, How, Spec, Goal) :-
     (   local(Spec)
     ->  format(atom(Wanted), '~w', [Spec]),
-        source_location(File, _), copy_of(M, From, File),
+        source_location(File, _), once(copy_of(M, From, File)),
         (   copy_of(M, [From, Wanted], Path) -> Goal =.. [How, Path]
         ;   here(M, Place), assertz(problem([missing, Place, [From, Wanted]])), Goal = true )
     ;   Goal =.. [How, Spec] ).
@@ -169,7 +169,7 @@ predicates(M, All) :-
 
 own_clause(M, Head, [Head, Body, Place, Line, Text]) :-
     nth_clause(M:Head, _, Ref), catch(clause(M:Head, Body, Ref), _, Body = true),
-    (   clause_property(Ref, file(File)), copy_of(M, _, File), clause_property(Ref, line_count(Line))
+    (   clause_property(Ref, file(File)), once(copy_of(M, _, File)), clause_property(Ref, line_count(Line))
     ->  place(M, File, Line, Place),
         copy_term((Head :- Body), Copy), numbervars(Copy, 0, _, [singletons(true)]),
         (   Copy = (Shown :- true) -> true ; Shown = Copy ),
@@ -202,26 +202,9 @@ ask([Context], Name, Labels, Target) :- call(Name, Labels, Context, Target).
 
 solutions(M, Goal, Limit, All) :- bounded(findall(Goal, M:Goal, All), Limit).
 
-% Names the clause that was running when a goal raised or ran out of inferences.
-culprit(M, Facts, Goal, Limit, Place) :-
-    b_setval(ablkit_facts, Facts),
-    nb_setval(ablkit_place, ''),
-    current_prolog_flag(last_call_optimisation, Before),
-    setup_call_cleanup(
-        ( set_prolog_flag(last_call_optimisation, false),
-          asserta((user:prolog_exception_hook(_, _, Frame, _) :- ablkit_bridge:blame(M, Frame), fail), Hook) ),
-        ignore(catch(bounded(findall(x, M:Goal, _), Limit), _, true)),
-        ( erase(Hook), set_prolog_flag(last_call_optimisation, Before) )),
-    nb_getval(ablkit_place, Place).
-
-blame(M, Frame) :-
-    nb_getval(ablkit_place, ''),
-    (   prolog_frame_attribute(Frame, clause, Ref), clause_property(Ref, file(File)), copy_of(M, _, File)
-    ->  clause_property(Ref, line_count(Line)), place(M, File, Line, Place), nb_setval(ablkit_place, Place)
-    ;   prolog_frame_attribute(Frame, parent, Parent), blame(M, Parent) ).
-
-:- multifile user:prolog_exception_hook/4, system:term_expansion/2.
-:- dynamic user:prolog_exception_hook/4, system:term_expansion/2.
+% Module headers and neighbouring files are rewritten as a file loads.
+:- multifile system:term_expansion/2.
+:- dynamic system:term_expansion/2.
 system:term_expansion((:- Goal), Expanded) :-
     nonvar(Goal), loading(M), source_location(File, _), copy_of(M, _, File), !,
     directive(M, Goal, Expanded).

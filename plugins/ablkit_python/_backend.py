@@ -47,9 +47,13 @@ class PythonKB(KnowledgeBase):
         self.function = function
         self.name = getattr(function, "__qualname__", type(function).__name__)
         self.params = dict(params or {})
-        self._needs_context, self._takes_context = _context_use(function, {*self.params, *self.unknown})
+        self._needs_context, self._takes_context = _context_use(
+            function, {*self.params, *self.unknown}
+        )
         if self.params and self.matcher.noise is None:
-            raise ValueError("Learnable params never fit a target exactly: pass noise=, such as Gaussian(1.0).")
+            raise ValueError(
+                "Learnable params never fit a target exactly: pass noise=, such as Gaussian(1.0)."
+            )
 
     @classmethod
     def accepts(cls, source: Any) -> bool:
@@ -67,7 +71,11 @@ class PythonKB(KnowledgeBase):
                 answers.append((result,) if type(result) is int else _answers(result))
             except Exception as error:
                 frame = traceback.extract_tb(error.__traceback__)[-1]
-                place = "" if frame.filename == __file__ else f" at {Path(frame.filename).name}:{frame.lineno}"
+                place = (
+                    ""
+                    if frame.filename == __file__
+                    else f" at {Path(frame.filename).name}:{frame.lineno}"
+                )
                 raise KnowledgeError(
                     f"{self.name} raised {type(error).__name__}{place} for the labels {z}"
                     f"{f' and the context {context!r}' if extra else ''}: {error}. "
@@ -83,10 +91,14 @@ class PythonKB(KnowledgeBase):
     def _extra(self, context: Any) -> tuple[Any, ...]:
         if context is None:
             if self._needs_context:
-                raise KnowledgeError(f"{self.name} takes a context, but none was given. Use Examples(X, context=...).")
+                raise KnowledgeError(
+                    f"{self.name} takes a context, but none was given. Use Examples(X, context=...)."
+                )
             return ()
         if not self._takes_context:
-            raise KnowledgeError(f"The examples have a context, but {self.name} takes only the labels.")
+            raise KnowledgeError(
+                f"The examples have a context, but {self.name} takes only the labels."
+            )
         return (context,)
 
     @property
@@ -94,7 +106,9 @@ class PythonKB(KnowledgeBase):
         """Whether there are `params`."""
         return bool(self.params)
 
-    def refit(self, sequences: Sequence[list[Any]], contexts: Sequence[Any], targets: Sequence[Any]) -> Self:
+    def refit(
+        self, sequences: Sequence[list[Any]], contexts: Sequence[Any], targets: Sequence[Any]
+    ) -> Self:
         """Return a copy whose `params` minimise the squared error."""
 
         def predict(params: dict[str, Any]) -> list[Any]:
@@ -118,9 +132,14 @@ def _answers(result: Any) -> Answers:
 
 def _context_use(function: Callable[..., Any], keywords: set[str]) -> tuple[bool, bool]:
     """Tell whether the function needs a context, and whether it can take one."""
-    if not inspect.isfunction(function) and getattr(function, "__module__", None) in ("builtins", "math"):
+    if not inspect.isfunction(function) and getattr(function, "__module__", None) in (
+        "builtins",
+        "math",
+    ):
         return False, False
-    parameters = [p for p in inspect.signature(function).parameters.values() if p.name not in keywords]
+    parameters = [
+        p for p in inspect.signature(function).parameters.values() if p.name not in keywords
+    ]
     positional = [p for p in parameters if p.kind <= p.VAR_POSITIONAL]
     if len(positional) < 2:
         return False, any(p.kind is p.VAR_POSITIONAL for p in positional)

@@ -11,7 +11,14 @@ import functools
 from dataclasses import dataclass
 from types import CodeType
 
-_NO_FALL_THROUGH = ("JUMP_FORWARD", "JUMP_BACKWARD", "RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE")
+_NO_FALL_THROUGH = (
+    "JUMP_FORWARD",
+    "JUMP_BACKWARD",
+    "RETURN_VALUE",
+    "RETURN_CONST",
+    "RAISE_VARARGS",
+    "RERAISE",
+)
 
 
 @dataclass(frozen=True)
@@ -42,7 +49,9 @@ def listing(code: CodeType) -> Listing:
     jumps = {i: index[x.argval] for i, x in enumerate(instructions) if x.opcode in dis.hasjrel}
     live = _liveness(instructions, jumps)
     cells = frozenset((*code.co_cellvars, *code.co_freevars, ".yields"))
-    statements = [i + 1 for i, x in enumerate(instructions) if x.opname.startswith(("STORE_", "POP_TOP"))]
+    statements = [
+        i + 1 for i, x in enumerate(instructions) if x.opname.startswith(("STORE_", "POP_TOP"))
+    ]
     meetings = {i: live[i] | cells for i in (*jumps.values(), *statements)}
     return Listing(instructions, jumps, meetings, {to: i for i, to in jumps.items() if to <= i})
 
@@ -67,6 +76,8 @@ def variable_steps(instruction: dis.Instruction) -> list[tuple[str, str]]:
     """List an instruction's loads and stores of local variables; some do two."""
     if "_FAST" not in instruction.opname or instruction.opname == "LOAD_FAST_AND_CLEAR":
         return []
-    actions = [word for word in instruction.opname.split("_") if word in ("LOAD", "STORE", "DELETE")]
+    actions = [
+        word for word in instruction.opname.split("_") if word in ("LOAD", "STORE", "DELETE")
+    ]
     names = instruction.argval if isinstance(instruction.argval, tuple) else (instruction.argval,)
     return list(zip(actions, names, strict=True))

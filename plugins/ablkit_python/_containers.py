@@ -27,7 +27,11 @@ def get_item(ops: Operations, container: Value, key: Value) -> Value:
     kind = str if type(container) is Joined else ops.kind(container)
     if kind not in (list, tuple, str):
         raise UnsupportedError("indexing a set or an iterator")
-    if type(key) is sym.Expr and not (seq := ops.in_order(container)).guarded and _constants(seq.values):
+    if (
+        type(key) is sym.Expr
+        and not (seq := ops.in_order(container)).guarded
+        and _constants(seq.values)
+    ):
         return ops.checked(sym.lift(seq.values.__getitem__, ops.scalar(key)))
     key = ops.constant(key)
     if type(key) is slice:
@@ -103,7 +107,9 @@ def delete_item(ops: Operations, container: Value, key: Value) -> None:
 def _edit(ops: Operations, ref: Value, change: Callable[[list[Value]], Any]) -> Value:
     """Apply an edit that never looks at the values to a list of known length."""
     if type(ref) is not Ref or ops.kind(ref) is not list:
-        raise UnsupportedError("a side effect" if type(ref) is not Ref else "this change to a container")
+        raise UnsupportedError(
+            "a side effect" if type(ref) is not Ref else "this change to a container"
+        )
     values = ops.listed(ref)
     try:
         result = change(values)
@@ -160,7 +166,13 @@ def _get(ops: Operations, ref: Ref, key: Value, default: Value = None) -> Value:
     if _constants([*entries.values(), default]):
         return ops.lifted(dict.get, ref, key, default)
     guard, value = entries.get(ops.constant(key), (False, None))
-    return choose([(guard, value), (True, default)]) if type(guard) is sym.Expr else value if guard else default
+    return (
+        choose([(guard, value), (True, default)])
+        if type(guard) is sym.Expr
+        else value
+        if guard
+        else default
+    )
 
 
 def _set_default(ops: Operations, ref: Ref, key: Value, default: Value = None) -> Value:
@@ -200,9 +212,13 @@ METHODS: dict[Any, dict[str, Callable[..., Value]]] = {
         **_READ_ONLY,
         "append": lambda ops, ref, value: extend(ops, ref, present([value])),
         "extend": lambda ops, ref, values: extend(ops, ref, ops.in_order(values).items),
-        "insert": lambda ops, ref, i, value: _edit(ops, ref, operator.methodcaller("insert", ops.constant(i), value)),
+        "insert": lambda ops, ref, i, value: _edit(
+            ops, ref, operator.methodcaller("insert", ops.constant(i), value)
+        ),
         "reverse": lambda ops, ref: ops.write(ref, Seq(list, ops.in_order(ref).items[::-1])),
-        "sort": lambda ops, ref, **kw: ops.write(ref, ops.read(ops.call(functools.partial(sorted, **kw), ref))),
+        "sort": lambda ops, ref, **kw: ops.write(
+            ref, ops.read(ops.call(functools.partial(sorted, **kw), ref))
+        ),
         "clear": lambda ops, ref: ops.write(ref, Seq(list, ())),
         "remove": lambda ops, ref, value: _discard(ops, ref, value, strict=True),
         "pop": _pop,

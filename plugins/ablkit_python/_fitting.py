@@ -23,7 +23,9 @@ def fit_params(
 
     def residuals(vector: Array) -> Array:
         pairs = zip(predict(unpack(vector)), targets, strict=True)
-        return np.array([0.0 if answer is None else answer - target for answer, target in pairs], float)
+        return np.array(
+            [0.0 if answer is None else answer - target for answer, target in pairs], float
+        )
 
     flat = np.concatenate([array.ravel() for array in arrays.values()])
     return unpack(least_squares(residuals, flat, x_scale="jac", max_nfev=50).x)

@@ -69,7 +69,9 @@ def execute(frame: Frame, state: State) -> list[State] | None:
     handler = _HANDLERS.get(frame.instruction.opname)
     if handler is None:
         effect = frame.instruction.opname in ("STORE_GLOBAL", "STORE_ATTR")
-        raise UnsupportedError("a side effect" if effect else f"the instruction {frame.instruction.opname}")
+        raise UnsupportedError(
+            "a side effect" if effect else f"the instruction {frame.instruction.opname}"
+        )
     return handler(_Step(frame, state))
 
 
@@ -155,7 +157,9 @@ def _store_cell(s: _Step) -> None:
 @_on("IMPORT_NAME")
 def _import(s: _Step) -> None:
     level, names = s.state.pop(2)
-    s.stack.append(s.lifted(lambda: __import__(s.value, s.frame.function.globals, None, names, level)))
+    s.stack.append(
+        s.lifted(lambda: __import__(s.value, s.frame.function.globals, None, names, level))
+    )
 
 
 _pushes("IMPORT_FROM", 0, lambda s: get_attribute(s, s.stack[-1], s.value))
@@ -352,10 +356,18 @@ class _Names:
 
 @_on("CALL CALL_KW")
 def _call(s: _Step) -> list[State]:
-    names = s.stack.pop() if s.name == "CALL_KW" else s.stack.pop().names if type(s.stack[-1]) is _Names else ()
+    names = (
+        s.stack.pop()
+        if s.name == "CALL_KW"
+        else s.stack.pop().names
+        if type(s.stack[-1]) is _Names
+        else ()
+    )
     callee, *args = [value for value in s.state.pop(s.arg + 2) if value is not NULL]
     split = len(args) - len(names)
-    return s.machine.call(s.state, callee, args[:split], dict(zip(names, args[split:], strict=True)))
+    return s.machine.call(
+        s.state, callee, args[:split], dict(zip(names, args[split:], strict=True))
+    )
 
 
 @_on("CALL_FUNCTION_EX")
@@ -381,7 +393,9 @@ _pushes("SET_FUNCTION_ATTRIBUTE", 2, lambda s, value, f: _with_attribute(s, f, s
 
 def _with_attribute(s: _Step, function: Function, flag: int, value: Value) -> Function:
     if flag == 2:
-        return replace(function, keyword_defaults={k: x for k, (_, x) in s.read(value).entries.items()})
+        return replace(
+            function, keyword_defaults={k: x for k, (_, x) in s.read(value).entries.items()}
+        )
     if flag in (1, 8):
         return replace(function, defaults=value) if flag == 1 else replace(function, closure=value)
     return function

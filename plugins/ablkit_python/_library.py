@@ -27,10 +27,37 @@ from ._containers import METHODS, get_item, make_dict
 from ._operations import Operations
 from ._state import SPENT, Endless, Joined, Map, Method, Ref, Seq, Value, choose, is_plain, present
 
-_PURE_BUILTINS = {bin, chr, complex, float, format, hex, issubclass, oct, ord, pow, repr, round, str, type}
+_PURE_BUILTINS = {
+    bin,
+    chr,
+    complex,
+    float,
+    format,
+    hex,
+    issubclass,
+    oct,
+    ord,
+    pow,
+    repr,
+    round,
+    str,
+    type,
+}
 _PURE_MODULES = {"math", "statistics", "fractions"}
 _IMMUTABLE = (str, bytes, int, float, tuple, frozenset, range, Fraction, re.Pattern, np.generic)
-_READERS = {"get", "index", "count", "keys", "values", "items", "tolist", "item", "sum", "min", "max"}
+_READERS = {
+    "get",
+    "index",
+    "count",
+    "keys",
+    "values",
+    "items",
+    "tolist",
+    "item",
+    "sum",
+    "min",
+    "max",
+}
 
 
 def operate(ops: Operations, function: Callable[[Any, Any], Any], a: Value, b: Value) -> Value:
@@ -47,7 +74,9 @@ def operate(ops: Operations, function: Callable[[Any, Any], Any], a: Value, b: V
     kinds = ops.kind(a), ops.kind(b)
     if kinds != (None, None):
         return _on_containers(ops, function, a, b, kinds)
-    if function is operator.add and Joined in (type(a), type(b)) or _adds_text(ops, function, a, b):
+    if (function is operator.add and Joined in (type(a), type(b))) or _adds_text(
+        ops, function, a, b
+    ):
         return ops.join((a, b))
     return ops.checked(sym.binary(function, ops.scalar(a), ops.scalar(b)))
 
@@ -90,12 +119,16 @@ def get_attribute(ops: Operations, owner: Value, name: str) -> Value:
     """Return `owner.name`."""
     if type(owner) in (Ref, Joined, tuple):
         return Method(owner, name)
-    if type(owner) is sym.Expr and any(callable(getattr(x, name, None)) for x in sym.values_of(owner) or ()):
+    if type(owner) is sym.Expr and any(
+        callable(getattr(x, name, None)) for x in sym.values_of(owner) or ()
+    ):
         return Method(owner, name)
     return ops.lifted(getattr, owner, name)
 
 
-def call_native(ops: Operations, callee: Value, args: list[Value], keywords: dict[str, Value]) -> Value:
+def call_native(
+    ops: Operations, callee: Value, args: list[Value], keywords: dict[str, Value]
+) -> Value:
     """Call anything that is not traced Python code."""
     owner = getattr(callee, "__self__", None)
     if type(callee) is sym.Expr:
@@ -107,14 +140,29 @@ def call_native(ops: Operations, callee: Value, args: list[Value], keywords: dic
     if type(callee) is Method:
         return _call_method(ops, callee.owner, callee.name, args, keywords)
     name = getattr(callee, "__name__", "")
-    if getattr(callee, "__module__", None) == "_operator" and len(args) == 2 and not name.startswith(("i", "set", "del", "call")):
+    if (
+        getattr(callee, "__module__", None) == "_operator"
+        and len(args) == 2
+        and not name.startswith(("i", "set", "del", "call"))
+    ):
         return operate(ops, callee, *args)
     model = _MODELS.get(callee) if type(callee).__hash__ else None
     if model is not None and _takes(model, args, keywords):
         return model(ops, *args, **keywords)
-    pure = type(callee) in (np.ufunc, operator.itemgetter) or getattr(callee, "__module__", None) in _PURE_MODULES
-    if pure or callee in (re.match, re.fullmatch, re.search, int) or (model is None and callee in [*_PURE_BUILTINS]):
-        return ops.lifted(lambda values, *a: callee(*a, **dict(zip(keywords, values, strict=True))), tuple(keywords.values()), *args)
+    pure = (
+        type(callee) in (np.ufunc, operator.itemgetter)
+        or getattr(callee, "__module__", None) in _PURE_MODULES
+    )
+    if (
+        pure
+        or callee in (re.match, re.fullmatch, re.search, int)
+        or (model is None and callee in [*_PURE_BUILTINS])
+    ):
+        return ops.lifted(
+            lambda values, *a: callee(*a, **dict(zip(keywords, values, strict=True))),
+            tuple(keywords.values()),
+            *args,
+        )
     raise UnsupportedError(f"a call of {name or type(callee).__name__}")
 
 
@@ -131,13 +179,25 @@ def _accepts(model: Callable[..., Value], count: int, names: tuple[str, ...]) ->
     return True
 
 
-def _call_method(ops: Operations, owner: Value, name: str, args: list[Value], keywords: dict[str, Value]) -> Value:
+def _call_method(
+    ops: Operations, owner: Value, name: str, args: list[Value], keywords: dict[str, Value]
+) -> Value:
     if type(owner) is str and name == "join" and len(args) == 1:
         return ops.join([x for value in ops.listed(args[0]) for x in (owner, value)][1:])
-    if type(owner) is Joined and name == "count" and len(args) == 1 and type(args[0]) is str and len(args[0]) == 1:
+    if (
+        type(owner) is Joined
+        and name == "count"
+        and len(args) == 1
+        and type(args[0]) is str
+        and len(args[0]) == 1
+    ):
         owner = tuple(ops.listed(owner))
     model = METHODS.get(ops.kind(owner), {}).get(name)
-    if model is not None and type(owner) in (Ref, tuple) and _takes(model, [owner, *args], keywords):
+    if (
+        model is not None
+        and type(owner) in (Ref, tuple)
+        and _takes(model, [owner, *args], keywords)
+    ):
         return model(ops, owner, *args, **keywords)
     owners = [""] if type(owner) is Joined else sym.values_of(ops.scalar(owner)) or [0]
     reads = name in _READERS and all(isinstance(x, list | dict | np.ndarray) for x in owners)
@@ -157,9 +217,15 @@ def _sum(ops: Operations, values: Value, start: Value = 0) -> Value:
     return _fold(ops, lambda a, b: operate(ops, operator.add, a, b), items, start)
 
 
-def _fold(ops: Operations, step: Callable[[Value, Value], Value], items: Sequence[sym.Item], total: Value) -> Value:
+def _fold(
+    ops: Operations, step: Callable[[Value, Value], Value], items: Sequence[sym.Item], total: Value
+) -> Value:
     for guard, value in items:
-        total = choose([(guard, step(total, value)), (True, total)]) if guard is not True else step(total, value)
+        total = (
+            choose([(guard, step(total, value)), (True, total)])
+            if guard is not True
+            else step(total, value)
+        )
     return total
 
 
@@ -169,14 +235,18 @@ def _reduce(ops: Operations, function: Value, values: Value, *start: Value) -> V
     return _fold(ops, functools.partial(ops.call, function), items[1:], items[0][1])
 
 
-def _accumulate(ops: Operations, values: Value, func: Value = operator.add, *, initial: Value = None) -> Value:
+def _accumulate(
+    ops: Operations, values: Value, func: Value = operator.add, *, initial: Value = None
+) -> Value:
     items = [*present([initial] * (initial is not None)), *ops.aligned(values).items]
     for i in range(1, len(items)):
         items[i] = items[i][0], ops.call(func, items[i - 1][1], items[i][1], under=items[i][0])
     return ops.state.new(Seq(iter, tuple(items)))
 
 
-def _extreme(ops: Operations, *args: Value, greatest: bool, key: Value = None, default: Value = SPENT) -> Value:
+def _extreme(
+    ops: Operations, *args: Value, greatest: bool, key: Value = None, default: Value = SPENT
+) -> Value:
     seq = Seq(iter, present(args)) if len(args) > 1 else ops.iterate(args[0])
     some = sym.any_(guard for guard, _ in seq.items)
     if default is SPENT:
@@ -191,7 +261,9 @@ def _extreme(ops: Operations, *args: Value, greatest: bool, key: Value = None, d
     else:
         keys = values if key is None else [ops.call(key, x, under=g) for g, x in seq.items]
         found, best = seq.items[0][0], (keys[0], values[0])
-        for (guard, _), pair in zip(seq.items[1:], list(zip(keys, values, strict=True))[1:], strict=True):
+        for (guard, _), pair in zip(
+            seq.items[1:], list(zip(keys, values, strict=True))[1:], strict=True
+        ):
             better = operate(ops, operator.gt if greatest else operator.lt, pair[0], best[0])
             best = choose([(sym.and_(guard, sym.or_(sym.not_(found), better)), pair), (True, best)])
             found = sym.or_(found, guard)
@@ -212,11 +284,15 @@ def _sorted(ops: Operations, values: Value, *, key: Value = None, reverse: Value
         return ops.build(list, items[::-1] if reverse else items)
     if key is not None and not seq.ordered:
         raise UnsupportedError("the order of a set or dict that depends on the labels")
-    order = ops.lifted(lambda k: tuple(sorted(range(len(k)), key=k.__getitem__, reverse=reverse)), tuple(keys))
+    order = ops.lifted(
+        lambda k: tuple(sorted(range(len(k)), key=k.__getitem__, reverse=reverse)), tuple(keys)
+    )
     if type(order) is tuple:
         return ops.build(list, [seq.items[i] for i in order])
     columns = [sym.cases_of(ops.lifted(operator.getitem, order, i)) for i in range(len(keys))]
-    return ops.build(list, [choose([(test, seq.items[i]) for test, i in cases]) for cases in columns])
+    return ops.build(
+        list, [choose([(test, seq.items[i]) for test, i in cases]) for cases in columns]
+    )
 
 
 def _counter(ops: Operations, values: Value = ()) -> Value:
@@ -248,7 +324,9 @@ def _untoken(value: Any) -> sym.Item:
     return value.item if type(value) is _Token else (True, value)
 
 
-def _rearranging(function: Callable[..., Any], n_iterables: int | None, exact: bool = False) -> Callable[..., Value]:
+def _rearranging(
+    function: Callable[..., Any], n_iterables: int | None, exact: bool = False
+) -> Callable[..., Value]:
     """Model a function whose first `n_iterables` arguments (None: all) are iterated."""
 
     def model(ops: Operations, *args: Value, **keywords: Value) -> Value:
@@ -259,12 +337,18 @@ def _rearranging(function: Callable[..., Any], n_iterables: int | None, exact: b
                 ops.write(arg, SPENT)
                 iterables.append(endless.iterator(*endless.args))
             else:
-                seq = Seq(iter, present(ops.listed(arg))) if exact or keywords.get("strict") else ops.aligned(arg)
+                seq = (
+                    Seq(iter, present(ops.listed(arg)))
+                    if exact or keywords.get("strict")
+                    else ops.aligned(arg)
+                )
                 iterables.append([_Token(item) for item in seq.items])
                 sources += seq.sources
         others = ops.constant(args[len(iterables) :])
         try:
-            rows = function(*iterables, *others, **{k: ops.constant(x) for k, x in keywords.items()})
+            rows = function(
+                *iterables, *others, **{k: ops.constant(x) for k, x in keywords.items()}
+            )
             items = []
             for row in rows:
                 ops.machine.pool.spend(2)
@@ -287,7 +371,9 @@ def _map(ops: Operations, function: Value, first: Value, *others: Value) -> Valu
 
 def _filter(ops: Operations, function: Value, values: Value) -> Value:
     seq = ops.iterate(values)
-    tests = [ops.truth(x if function is None else ops.call(function, x, under=g)) for g, x in seq.items]
+    tests = [
+        ops.truth(x if function is None else ops.call(function, x, under=g)) for g, x in seq.items
+    ]
     items = tuple((sym.and_(g, test), x) for (g, x), test in zip(seq.items, tests, strict=True))
     return ops.state.new(Seq(iter, items, seq.ordered, seq.sources))
 
@@ -333,7 +419,9 @@ def _int(ops: Operations, value: Value, base: Value = None) -> Value:
         if radix < 2:
             raise UnsupportedError("int() with base 0")
         # A piece that is not one digit, such as a sign, is left to the real function.
-        digits = [ops.lifted(lambda x: int(x if len(x) == 1 else "", radix), p) for p in value.pieces]
+        digits = [
+            ops.lifted(lambda x: int(x if len(x) == 1 else "", radix), p) for p in value.pieces
+        ]
         return sym.linear((digit, radix**i) for i, digit in enumerate(reversed(digits)))
     if base is None and sym.kind_of(value) <= sym.Kind.INT:
         return sym.scaled(value, 1)
@@ -367,7 +455,11 @@ def _quantifier(every: bool) -> Callable[..., Value]:
 
 def _endless(iterator: Callable[..., Any]) -> Callable[..., Value]:
     def model(ops: Operations, *args: Value) -> Value:
-        given = ([_Token(i) for i in present(ops.listed(args[0]))],) if iterator is itertools.cycle else ops.constant(args)
+        given = (
+            ([_Token(i) for i in present(ops.listed(args[0]))],)
+            if iterator is itertools.cycle
+            else ops.constant(args)
+        )
         return ops.state.new(Endless(iterator, given))
 
     return model
@@ -379,7 +471,10 @@ _MODELS: dict[Any, Callable[..., Value]] = {
     any: _quantifier(every=False),
     bool: lambda ops, x=False: ops.truth(x),
     dict: _dict,
-    divmod: lambda ops, a, b: (operate(ops, operator.floordiv, a, b), operate(ops, operator.mod, a, b)),
+    divmod: lambda ops, a, b: (
+        operate(ops, operator.floordiv, a, b),
+        operate(ops, operator.mod, a, b),
+    ),
     enumerate: _rearranging(enumerate, 1),
     filter: _filter,
     frozenset: _collect(set),
@@ -413,5 +508,7 @@ _MODELS: dict[Any, Callable[..., Value]] = {
     itertools.permutations: _rearranging(itertools.permutations, 1, exact=True),
     itertools.product: _rearranging(itertools.product, None),
     itertools.zip_longest: _rearranging(itertools.zip_longest, None, exact=True),
-    math.prod: lambda ops, values, start=1: _fold(ops, functools.partial(operate, ops, operator.mul), ops.iterate(values).items, start),
+    math.prod: lambda ops, values, start=1: _fold(
+        ops, functools.partial(operate, ops, operator.mul), ops.iterate(values).items, start
+    ),
 }

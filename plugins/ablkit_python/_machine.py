@@ -16,7 +16,18 @@ from ._bytecode import listing
 from ._instructions import Frame, execute
 from ._library import call_native
 from ._operations import Operations
-from ._state import Function, Generator, Map, Ref, SplitError, State, Value, is_plain, leaves, merge_all
+from ._state import (
+    Function,
+    Generator,
+    Map,
+    Ref,
+    SplitError,
+    State,
+    Value,
+    is_plain,
+    leaves,
+    merge_all,
+)
 
 _MAX_CALL_DEPTH = 1200
 
@@ -39,7 +50,9 @@ class Machine:
                 why = f"{Path(frame.function.code.co_filename).name}:{line}: {why}"
             self.opaque.append((condition, why))
 
-    def call(self, state: State, callee: Value, args: list[Value], keywords: dict[str, Value]) -> list[State]:
+    def call(
+        self, state: State, callee: Value, args: list[Value], keywords: dict[str, Value]
+    ) -> list[State]:
         """Call anything. Each state returned has the result on top of its stack."""
         function, args, keywords = _resolve(callee, args, keywords)
         if type(function) is not Function:
@@ -49,7 +62,9 @@ class Machine:
         if function.code.co_flags & inspect.CO_GENERATOR:
             state.stack.append(state.new(Generator(function, variables)))
             return [state]
-        ends = self._shared(state, callee, function, variables) or self.run(state, function, variables)
+        ends = self._shared(state, callee, function, variables) or self.run(
+            state, function, variables
+        )
         return [
             State(end.guard, end.heap, state.variables.copy(), [*state.stack, *end.stack], state.pc)
             for end in ends
@@ -64,7 +79,11 @@ class Machine:
             return None
         if not all(map(_is_frozen, values)):
             return None
-        key = (Machine, callee, tuple([v if type(v) is sym.Expr else sym.identity(v) for v in values]))
+        key = (
+            Machine,
+            callee,
+            tuple([v if type(v) is sym.Expr else sym.identity(v) for v in values]),
+        )
         if key not in self.pool.memo:
             self.pool.memo[key] = None
             if any(frame.function.code is function.code for frame in self._frames):
@@ -83,7 +102,9 @@ class Machine:
             raise UnsupportedError("recursion that does not seem to end")
         code = listing(function.code)
         frame = Frame(self, function, code, code.instructions[0])
-        waiting: dict[float, list[State]] = {0: [State(caller.guard, caller.heap.copy(), variables, [])]}
+        waiting: dict[float, list[State]] = {
+            0: [State(caller.guard, caller.heap.copy(), variables, [])]
+        }
         self._frames.append(frame)
         try:
             while waiting:
@@ -92,7 +113,9 @@ class Machine:
                     live = code.meetings[states[0].pc]
                     for state in states:
                         state.variables = {k: v for k, v in state.variables.items() if k in live}
-                    self.pool.spend(sum(2 + len(state.heap) // 8 for state in states) * len(states) // 2)
+                    self.pool.spend(
+                        sum(2 + len(state.heap) // 8 for state in states) * len(states) // 2
+                    )
                     states = merge_all(states)
                 if len(states) == 1 and not waiting and not frame.returned:
                     states[0].guard = caller.guard
@@ -139,7 +162,9 @@ class Machine:
                 return tuple([fixed(part, constant) for part in entry])
             return constant if entry is value else entry
 
-        if sym.values_of(value) is None or not any(leaf is value for leaf in leaves(tuple(state.stack))):
+        if sym.values_of(value) is None or not any(
+            leaf is value for leaf in leaves(tuple(state.stack))
+        ):
             self.lose(state.guard, "a value that must be known here depends on too many labels")
             return []
         forks = []
@@ -169,7 +194,11 @@ def _resolve(
             callee, args = callee.__func__, [callee.__self__, *args]
         elif type(callee) is types.FunctionType:
             defaults = callee.__defaults__ or (), callee.__kwdefaults__ or {}
-            return Function(callee.__code__, callee.__globals__, *defaults, callee.__closure__ or ()), args, keywords
+            return (
+                Function(callee.__code__, callee.__globals__, *defaults, callee.__closure__ or ()),
+                args,
+                keywords,
+            )
         elif type(getattr(type(callee), "__call__", None)) is types.FunctionType:  # noqa: B004
             callee, args = type(callee).__call__, [callee, *args]
         else:
@@ -178,14 +207,25 @@ def _resolve(
 
 def _is_library(callee: Callable[..., Any]) -> bool:
     module = getattr(callee, "__module__", None) or ""
-    return isinstance(callee, type) or module.partition(".")[0] in ("numpy", "fractions", "random", "re", "statistics")
+    return isinstance(callee, type) or module.partition(".")[0] in (
+        "numpy",
+        "fractions",
+        "random",
+        "re",
+        "statistics",
+    )
 
 
-def _bind(state: State, function: Function, args: list[Value], keywords: dict[str, Value]) -> dict[str, Value]:
+def _bind(
+    state: State, function: Function, args: list[Value], keywords: dict[str, Value]
+) -> dict[str, Value]:
     code = function.code
     names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     positional, extra = names[: code.co_argcount], list(code.co_varnames[len(names) :])
-    variables = dict(zip(positional[::-1], function.defaults[::-1], strict=False)) | function.keyword_defaults
+    variables = (
+        dict(zip(positional[::-1], function.defaults[::-1], strict=False))
+        | function.keyword_defaults
+    )
     variables.update(zip(positional, args, strict=False))
     others = {name: (True, value) for name, value in keywords.items() if name not in names}
     variables.update({name: value for name, value in keywords.items() if name in names})

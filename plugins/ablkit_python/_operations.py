@@ -101,7 +101,9 @@ class Operations:
             if type(leaf) is sym.Expr:
                 raise SplitError(leaf)
             if isinstance(leaf, TRACED):
-                raise UnsupportedError(leaf.what if type(leaf) is Marker else "hashing a traced object")
+                raise UnsupportedError(
+                    leaf.what if type(leaf) is Marker else "hashing a traced object"
+                )
         return value
 
     def scalar(self, value: Value) -> Value:
@@ -118,7 +120,9 @@ class Operations:
         """Call a pure function on every combination of its symbolic arguments."""
         holes: dict[sym.Expr, int] = {}
         makers = [self._maker(arg, holes, top=True) for arg in args]
-        return self.checked(sym.lift(lambda *row: function(*[make(row) for make in makers]), *holes))
+        return self.checked(
+            sym.lift(lambda *row: function(*[make(row) for make in makers]), *holes)
+        )
 
     def _maker(self, value: Value, holes: dict[sym.Expr, int], top: bool) -> Callable[[tuple], Any]:
         """Return what rebuilds `value` as a real object from the values of `holes`."""
@@ -131,13 +135,18 @@ class Operations:
         if type(value) is Ref and top:
             content = self.read(value)
             if type(content) is Map:
-                kind, items = content.kind, tuple((g, (k, x)) for k, (g, x) in content.entries.items())
+                kind, items = (
+                    content.kind,
+                    tuple((g, (k, x)) for k, (g, x) in content.entries.items()),
+                )
                 kind = dict if kind is collections.defaultdict else kind
             else:
                 kind, items = getattr(content, "kind", iter), self.iterate(value).items
             if kind is set or getattr(content, "ordered", True):
                 make = self._maker(items, holes, False)
-                kind = (lambda pairs, kind=kind: kind(dict(pairs))) if type(content) is Map else kind
+                kind = (
+                    (lambda pairs, kind=kind: kind(dict(pairs))) if type(content) is Map else kind
+                )
                 return lambda row: kind([x for guard, x in make(row) if guard])
         if isinstance(value, TRACED):
             raise UnsupportedError("library code is given a nested or unordered object")
@@ -193,7 +202,9 @@ class Operations:
         if type(value) is sym.Expr:
             raise SplitError(value)
         if not isinstance(value, Sequence | Set | Mapping | KeysView | ValuesView | np.ndarray):
-            raise UnsupportedError(value.what if type(value) is Marker else f"iterating over a {type(value).__name__}")
+            raise UnsupportedError(
+                value.what if type(value) is Marker else f"iterating over a {type(value).__name__}"
+            )
         if len(value) > _MAX_ITEMS:
             raise UnsupportedError("a very long loop")
         self.machine.pool.spend(len(value) // 8)
@@ -213,7 +224,9 @@ class Operations:
             raise UnsupportedError("a generator whose paths cannot be merged")
         self._adopt(ends)
         heap = self.state.heap
-        sources = {ref: content for ref, content in reads if ref in before and heap[ref] is not SPENT}
+        sources = {
+            ref: content for ref, content in reads if ref in before and heap[ref] is not SPENT
+        }
         return replace(heap.pop(yields), kind=iter, sources=tuple(sources.items()))
 
     def check_sources(self, seq: Seq) -> None:
@@ -235,7 +248,10 @@ class Operations:
         if not seq.guarded:
             return seq
         size = sym.count(seq.items)
-        items = [(sym.not_(sym.within(size, 0, i)), choose(c)) for i, c in enumerate(sym.slots(seq.items))]
+        items = [
+            (sym.not_(sym.within(size, 0, i)), choose(c))
+            for i, c in enumerate(sym.slots(seq.items))
+        ]
         return replace(seq, items=tuple(items))
 
     def listed(self, value: Value) -> list[Value]:
@@ -258,7 +274,11 @@ class Operations:
 
     def join(self, pieces: Iterable[Value]) -> Value:
         """Concatenate strings."""
-        flat = [x for piece in pieces for x in (piece.pieces if type(piece) is Joined else (self.scalar(piece),))]
+        flat = [
+            x
+            for piece in pieces
+            for x in (piece.pieces if type(piece) is Joined else (self.scalar(piece),))
+        ]
         if not all(self.is_text(piece) for piece in flat):
             raise UnsupportedError("joining values that may not be strings")
         if all(type(piece) is str for piece in flat):
@@ -276,7 +296,10 @@ class Operations:
         """Return the container type of a value, or None."""
         if type(value) is Ref:
             return getattr(self.read(value), "kind", iter)
-        return next((t for t in (tuple, list, dict, set) if isinstance(value, t)), set if isinstance(value, frozenset) else None)
+        return next(
+            (t for t in (tuple, list, dict, set) if isinstance(value, t)),
+            set if isinstance(value, frozenset) else None,
+        )
 
     def truth(self, value: Value) -> sym.Value:
         """Return `bool(value)`."""
@@ -292,7 +315,9 @@ class Operations:
             raise UnsupportedError((a if type(a) is Marker else b).what)
         if sym.Expr not in (type(a), type(b)):
             return a is b
-        if any(type(x) is sym.Expr and x.kind < sym.Kind.OTHER for x in (a, b)) and (a is None or b is None):
+        if any(type(x) is sym.Expr and x.kind < sym.Kind.OTHER for x in (a, b)) and (
+            a is None or b is None
+        ):
             return False
         return sym.equal(a, b, sym.same)
 
@@ -306,7 +331,12 @@ class Operations:
             if any(isinstance(x, np.ndarray) for x in (a, b)):
                 raise UnsupportedError("comparing arrays")
             return self.checked(sym.binary(operator.eq, a, b))
-        if sym.Expr in (type(a), type(b)) or {iter, dict, collections.Counter, collections.defaultdict} & set(kinds):
+        if sym.Expr in (type(a), type(b)) or {
+            iter,
+            dict,
+            collections.Counter,
+            collections.defaultdict,
+        } & set(kinds):
             if any(type(x) is sym.Expr and x.kind < sym.Kind.OTHER for x in (a, b)):
                 return False
             return self.lifted(operator.eq, a, b)
@@ -332,7 +362,9 @@ class Operations:
 
     def subset(self, a: Value, b: Value) -> sym.Value:
         """Return `set(a) <= set(b)`."""
-        return sym.all_([sym.or_(sym.not_(g), self.contains(b, x)) for g, x in self.iterate(a).items])
+        return sym.all_(
+            [sym.or_(sym.not_(g), self.contains(b, x)) for g, x in self.iterate(a).items]
+        )
 
     def contains(self, container: Value, value: Value) -> sym.Value:
         """Return `value in container`."""
@@ -348,4 +380,6 @@ class Operations:
         small = sym.combinations(leaves(value)) is not None and not isinstance(value, TRACED)
         if type(container) in (sym.Expr, str, Joined) or (constant and small):
             return self.lifted(operator.contains, container, value)
-        return sym.any_([sym.and_(g, self.equal(x, value)) for g, x in self.iterate(container).items])
+        return sym.any_(
+            [sym.and_(g, self.equal(x, value)) for g, x in self.iterate(container).items]
+        )

@@ -199,7 +199,9 @@ def _merge(first: State, second: State) -> State:
     guard, test = sym.join(first.guard, second.guard)
     merger = _Merger(test, first.heap, second.heap)
     stack = list(map(merger.values, first.stack, second.stack))
-    variables = {name: merger.values(x, second.variables[name]) for name, x in first.variables.items()}
+    variables = {
+        name: merger.values(x, second.variables[name]) for name, x in first.variables.items()
+    }
     for ref, content in first.heap.items():
         if second.heap.get(ref, content) is not content:
             merger.heap[ref] = merger.contents(content, second.heap[ref])
@@ -242,7 +244,13 @@ class _Merger:
     def _objects(self, a: Ref, b: Ref) -> Ref:
         """Let an object that one path made stand in for one that the other made."""
         if self.twins.get(a) is not b:
-            if a in self.second or b in self.first or a in self.twins or b in self.twins or not self.first:
+            if (
+                a in self.second
+                or b in self.first
+                or a in self.twins
+                or b in self.twins
+                or not self.first
+            ):
                 raise _UnmergeableError
             self.twins[a], self.twins[b] = b, a
             self.heap[a], self.heap[b] = self.contents(self.first[a], self.second[b]), SPENT

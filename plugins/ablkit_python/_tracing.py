@@ -6,8 +6,8 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-from ablkit import symbolic as sym
 from ablkit import plain
+from ablkit import symbolic as sym
 from ablkit.exceptions import UnsupportedError
 
 from ._machine import Machine
@@ -18,13 +18,19 @@ UNKNOWN = Marker("an unknown fact is used")
 
 
 def trace(
-    pool: sym.Pool, function: Callable[..., Any], labels: list[Value], args: list[Any], keywords: dict[str, Any]
+    pool: sym.Pool,
+    function: Callable[..., Any],
+    labels: list[Value],
+    args: list[Any],
+    keywords: dict[str, Any],
 ) -> sym.Program:
     """Run `function(labels, *args, **keywords)` symbolically."""
     machine, start = Machine(pool), State(True, {}, {}, [])
     answers: list[sym.Item] = []
     try:
-        ends = machine.call(start, function, [start.new(Seq(list, present(labels))), *args], keywords)
+        ends = machine.call(
+            start, function, [start.new(Seq(list, present(labels))), *args], keywords
+        )
     except (UnsupportedError, SplitError) as error:
         return sym.Program(opaque=True, reason=str(error))
     for end in ends:

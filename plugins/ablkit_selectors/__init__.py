@@ -7,11 +7,40 @@ from ._masks import top_masks
 from ._posterior import Posterior
 from ._psp import PSP, Reflection
 from ._querying import Queries, QuerySelector
-from ._revisions import AverageConfidence, Confidence, CostFunction, FewestRevisions, Rejection, Revising, Similarity
+from ._revisions import (
+    AverageConfidence,
+    Confidence,
+    CostFunction,
+    FewestRevisions,
+    Rejection,
+    Revising,
+    Similarity,
+)
 from ._verification import Verification
 from ._zoopt import PONSS, POSS, RACOS, SRACOS, SSRACOS
 
-__all__ = ["A3BL", "PONSS", "POSS", "PSP", "RACOS", "SRACOS", "SSRACOS", "AverageConfidence", "Confidence", "CostFunction", "FewestRevisions", "Posterior", "Queries", "QuerySelector", "Reflection", "Rejection", "Revising", "Similarity", "Verification", "top_masks"]
+__all__ = [
+    "A3BL",
+    "PONSS",
+    "POSS",
+    "PSP",
+    "RACOS",
+    "SRACOS",
+    "SSRACOS",
+    "AverageConfidence",
+    "Confidence",
+    "CostFunction",
+    "FewestRevisions",
+    "Posterior",
+    "Queries",
+    "QuerySelector",
+    "Reflection",
+    "Rejection",
+    "Revising",
+    "Similarity",
+    "Verification",
+    "top_masks",
+]
 
 
 @ablkit.hookimpl

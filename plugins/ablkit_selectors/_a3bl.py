@@ -14,7 +14,9 @@ class A3BL(Selector):
     their weights are not renormalised. None lifts either bound.
     """
 
-    def __init__(self, temperature: float = 0.2, top_k: int | None = 32, slack: int | None = 2) -> None:
+    def __init__(
+        self, temperature: float = 0.2, top_k: int | None = 32, slack: int | None = 2
+    ) -> None:
         self.temperature = temperature
         self.top_k = top_k
         self.slack = slack
@@ -23,7 +25,9 @@ class A3BL(Selector):
         """Return the kept candidates' weights, added up at each position."""
         if not self.temperature > 0:
             raise ValueError(f"temperature must be positive, not {self.temperature!r}.")
-        spaces = batch.spaces if self.slack is None else batch.spaces.near(batch.prediction, self.slack)
+        spaces = (
+            batch.spaces if self.slack is None else batch.spaces.near(batch.prediction, self.slack)
+        )
         scores = np.exp(batch.log_proba) / self.temperature
         if self.top_k is None:
             return spaces.marginals(scores)

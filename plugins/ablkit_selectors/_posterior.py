@@ -24,8 +24,12 @@ class Posterior(Selector):
     def start(self, task: Task, rng: np.random.Generator) -> None:
         """Decide whether to balance."""
         observed = task.observations
-        constant = len(set(observed.targets)) == 1 and observed.contexts[0] is None and len(observed) > 8
-        self.balance_ = (observed.n_worlds > 1 or constant) if self.balance is None else self.balance
+        constant = (
+            len(set(observed.targets)) == 1 and observed.contexts[0] is None and len(observed) > 8
+        )
+        self.balance_ = (
+            (observed.n_worlds > 1 or constant) if self.balance is None else self.balance
+        )
 
     def select(self, batch: Batch) -> Array:
         """Return the marginals."""

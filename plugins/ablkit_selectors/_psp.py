@@ -38,7 +38,11 @@ class PSP(QuerySelector):
     """
 
     def __init__(
-        self, n_queries: int = 5, network: Callable[[int], Any] | None = None, pretrain_steps: int = 200, lr: float = 0.01
+        self,
+        n_queries: int = 5,
+        network: Callable[[int], Any] | None = None,
+        pretrain_steps: int = 200,
+        lr: float = 0.01,
     ) -> None:
         self.n_queries = n_queries
         self.network = network
@@ -55,7 +59,11 @@ class PSP(QuerySelector):
         torch.manual_seed(int(rng.integers(2**31)))
         n_labels = len(task.kb.labels)
         self._build(n_labels)
-        observed = task.observations[rng.integers(len(task.observations), size=max(8, int(2048 / task.observations.lengths.mean())))[:_VALID_SEQUENCES]]
+        observed = task.observations[
+            rng.integers(
+                len(task.observations), size=max(8, int(2048 / task.observations.lengths.mean()))
+            )[:_VALID_SEQUENCES]
+        ]
         if not self.pretrain_steps:
             return
         noise = rng.gumbel(size=(observed.offsets[-1], n_labels))
@@ -64,11 +72,18 @@ class PSP(QuerySelector):
         for _ in range(self.pretrain_steps if len(usable) else 0):
             index = rng.choice(usable, min(32, len(observed)))
             lengths = observed.lengths[index]
-            train_step(self.network_, self.optimizer_, *_corrupted(valid[observed.rows(index)], lengths, n_labels, rng))
+            train_step(
+                self.network_,
+                self.optimizer_,
+                *_corrupted(valid[observed.rows(index)], lengths, n_labels, rng),
+            )
 
     def get_state(self) -> dict[str, Any]:
         """Return the network and its optimizer as plain tensors."""
-        return super().get_state() | {"network_": self.network_.state_dict(), "optimizer_": self.optimizer_.state_dict()}
+        return super().get_state() | {
+            "network_": self.network_.state_dict(),
+            "optimizer_": self.optimizer_.state_dict(),
+        }
 
     def set_state(self, state: dict[str, Any]) -> None:
         """Rebuild the network."""
@@ -95,7 +110,10 @@ class PSP(QuerySelector):
         chances = wrong_logits(self.network_, proba, lengths).detach().double().sigmoid().numpy()
         masks = [self.propose(p) for p in np.split(chances, np.cumsum(lengths)[:-1])]
         if any(map(len, masks)):
-            queries.ask(np.repeat(examples, list(map(len, masks))).tolist(), [mask for rows in masks for mask in rows])
+            queries.ask(
+                np.repeat(examples, list(map(len, masks))).tolist(),
+                [mask for rows in masks for mask in rows],
+            )
 
     def propose(self, chances: Array) -> Array:
         """Return the masks to try for one example."""
@@ -108,7 +126,13 @@ class PSP(QuerySelector):
 
         if len(examples):
             rows, lengths = batch.observations.rows(examples), batch.observations.lengths[examples]
-            train_step(self.network_, self.optimizer_, np.exp(batch.log_proba[rows]), lengths, revised[rows])
+            train_step(
+                self.network_,
+                self.optimizer_,
+                np.exp(batch.log_proba[rows]),
+                lengths,
+                revised[rows],
+            )
 
 
 class Reflection(PSP):
@@ -116,19 +140,28 @@ class Reflection(PSP):
 
     n_queries = 1
 
-    def __init__(self, network: Callable[[int], Any] | None = None, pretrain_steps: int = 200, lr: float = 0.01) -> None:
+    def __init__(
+        self,
+        network: Callable[[int], Any] | None = None,
+        pretrain_steps: int = 200,
+        lr: float = 0.01,
+    ) -> None:
         self.network = network
         self.pretrain_steps = pretrain_steps
         self.lr = lr
 
 
-def _corrupted(valid: Array, lengths: Array, n_labels: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+def _corrupted(
+    valid: Array, lengths: Array, n_labels: int, rng: np.random.Generator
+) -> tuple[Array, Array, Array]:
     """Replace fewer than half of each sequence, and blur it as perception would.
 
     Sequences of one or two symbols may have one replaced, or there would be nothing to learn.
     """
     counts = rng.integers(np.maximum((lengths - 1) // 2, 1) + 1)
-    wrong = np.concatenate([rng.permutation(length) < count for length, count in zip(lengths, counts, strict=True)])
+    wrong = np.concatenate(
+        [rng.permutation(length) < count for length, count in zip(lengths, counts, strict=True)]
+    )
     seen = (valid + wrong * rng.integers(1, max(n_labels, 2), len(valid))) % n_labels
     sureness = rng.uniform(0.2, 1.0, len(valid)) * np.where(wrong, 0.7, 1.0)
     blur = rng.dirichlet(np.ones(n_labels), len(valid)) * (1 - sureness[:, None])

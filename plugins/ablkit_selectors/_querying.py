@@ -12,6 +12,8 @@ from numpy.typing import NDArray as Array
 
 from ablkit import Batch, Selector, Task
 
+_EXPLORE = 0.5
+
 
 class Queries:
     """The questions of one batch. Each frees some positions of a prediction, by a mask.
@@ -20,8 +22,9 @@ class Queries:
     with the prediction outside the mask, or `-inf`.
     """
 
-    def __init__(self, batch: Batch, budget: int) -> None:
+    def __init__(self, batch: Batch, budget: int, scores: Array | None = None) -> None:
         self._batch, self.budget = batch, budget
+        self._scores = batch.log_proba if scores is None else scores
         self.spent = np.zeros(len(batch.observations), int)
         self._examples: list[int] = []
         self._masks: list[Array] = []
@@ -31,7 +34,9 @@ class Queries:
         """Put one query for each pair of an example and a mask."""
         spent = self.spent + np.bincount(examples, minlength=len(self.spent))
         if spent.max() > self.budget:
-            raise RuntimeError(f"An example would get {spent.max()} queries, with a budget of {self.budget}.")
+            raise RuntimeError(
+                f"An example would get {spent.max()} queries, with a budget of {self.budget}."
+            )
         self.spent = spent
         return self.check(examples, masks)
 
@@ -39,7 +44,9 @@ class Queries:
         """Answer without counting, as for the empty mask, which is plain deduction."""
         batch, index = self._batch, np.asarray(examples)
         rows = batch.observations.rows(index)
-        evidence = batch.observations[index].evidence(batch.log_proba[rows], self._allowed(rows, np.concatenate(masks)), best=True)
+        evidence = batch.observations[index].evidence(
+            self._scores[rows], self._allowed(rows, np.concatenate(masks)), best=True
+        )
         self._examples += list(examples)
         self._masks += list(masks)
         self._evidence.append(evidence)
@@ -47,7 +54,9 @@ class Queries:
 
     def _allowed(self, rows: Array, mask: Array) -> Array:
         batch = self._batch
-        open_cells = np.isfinite(batch.log_proba[rows]) if batch.allowed is None else batch.allowed[rows]
+        open_cells = (
+            np.isfinite(batch.log_proba[rows]) if batch.allowed is None else batch.allowed[rows]
+        )
         kept = np.where(open_cells, batch.log_proba[rows], -np.inf).argmax(axis=1)
         return open_cells & (mask[:, None] | (kept[:, None] == np.arange(open_cells.shape[1])))
 
@@ -68,7 +77,11 @@ class Queries:
         winners = order[np.searchsorted(examples[order], np.arange(len(best)))]
         mask = np.concatenate([self._masks[winner] for winner in winners])
         priors = np.where(worlds[:, None] == np.arange(evidence.shape[1]), 0.0, -np.inf)
-        return replace(batch, observations=batch.observations.weighted(priors), allowed=self._allowed(np.arange(len(mask)), mask))
+        return replace(
+            batch,
+            observations=batch.observations.weighted(priors),
+            allowed=self._allowed(np.arange(len(mask)), mask),
+        )
 
 
 class QuerySelector(Selector):
@@ -99,16 +112,24 @@ class QuerySelector(Selector):
 
     def select(self, batch: Batch) -> Array:
         """Return the best answer to any query, as hard labels."""
-        observed, queries = batch.observations, Queries(batch, self.n_queries)
-        holds = queries.check(range(len(observed)), [np.zeros(n, bool) for n in observed.lengths]) > -np.inf
+        observed = batch.observations
+        queries = Queries(batch, self.n_queries, scores := batch.perturbed(_EXPLORE))
+        holds = (
+            queries.check(range(len(observed)), [np.zeros(n, bool) for n in observed.lengths])
+            > -np.inf
+        )
         # Under unknown facts or noise, holding somehow is not yet the best that can be.
-        open_examples = np.flatnonzero(~holds | (observed.n_worlds > 1) | observed.kb.matcher.is_soft)
+        open_examples = np.flatnonzero(
+            ~holds | (observed.n_worlds > 1) | observed.kb.matcher.is_soft
+        )
         if len(open_examples):
             self.search(batch, open_examples, queries)
         self.n_queries_ += int(queries.spent.sum())
         spaces = queries.settle().spaces
-        labels = spaces.best(batch.log_proba)
-        self.feedback(batch, np.flatnonzero(labels[observed.offsets[:-1]] >= 0), labels != batch.prediction)
+        labels = spaces.best(scores)
+        self.feedback(
+            batch, np.flatnonzero(labels[observed.offsets[:-1]] >= 0), labels != batch.prediction
+        )
         return spaces.one_hot(labels)
 
     def report(self) -> dict[str, Any]:

@@ -49,7 +49,29 @@ class Revising(Selector):
 
 
 class Confidence(Revising):
-    """The candidate with the highest product of probabilities. See `Revising` for the bounds."""
+    """The candidate with the highest product of probabilities.
+
+    Parameters
+    ----------
+    explore
+        The first share of the fit in which fading noise is added to the scores. 0 gives
+        plain ABL, which more often settles on wrong labels.
+    max_revisions, slack
+        As for `Revising`.
+    """
+
+    def __init__(
+        self,
+        explore: float = 0.5,
+        max_revisions: int | float | None = None,
+        slack: int | None = None,
+    ) -> None:
+        super().__init__(max_revisions, slack)
+        self.explore = explore
+
+    def scores(self, batch: Batch) -> Array:
+        """Return the log probabilities."""
+        return batch.perturbed(self.explore)
 
 
 class AverageConfidence(Revising):
@@ -88,7 +110,13 @@ class Similarity(Revising):
         As for `Revising`.
     """
 
-    def __init__(self, weight: float = 0.5, rounds: int = 2, max_revisions: int | float | None = None, slack: int | None = None) -> None:
+    def __init__(
+        self,
+        weight: float = 0.5,
+        rounds: int = 2,
+        max_revisions: int | float | None = None,
+        slack: int | None = None,
+    ) -> None:
         super().__init__(max_revisions, slack)
         self.weight = weight
         self.rounds = rounds
@@ -101,9 +129,16 @@ class Similarity(Revising):
         own, proba = np.square(features).sum(axis=1, keepdims=True), np.exp(batch.log_proba)
         members, scores = batch.spaces.marginals(batch.log_proba), proba
         for _ in range(self.rounds):
-            alike, count = features @ (features.T @ members) - own * members, members.sum(axis=0) - members
-            others = (alike.sum(axis=1, keepdims=True) - alike) / np.maximum(count.sum(axis=1, keepdims=True) - count, 1)
-            scores = self.weight * (alike / np.maximum(count, 1) - others) + (1 - self.weight) * proba
+            alike, count = (
+                features @ (features.T @ members) - own * members,
+                members.sum(axis=0) - members,
+            )
+            others = (alike.sum(axis=1, keepdims=True) - alike) / np.maximum(
+                count.sum(axis=1, keepdims=True) - count, 1
+            )
+            scores = (
+                self.weight * (alike / np.maximum(count, 1) - others) + (1 - self.weight) * proba
+            )
             members = batch.spaces.marginals(scores / 0.05)
         return scores
 
@@ -124,7 +159,11 @@ class Rejection(Revising):
     """
 
     def __init__(
-        self, alpha: float = 0.5, threshold: float = 0.95, max_revisions: int | float | None = None, slack: int | None = None
+        self,
+        alpha: float = 0.5,
+        threshold: float = 0.95,
+        max_revisions: int | float | None = None,
+        slack: int | None = None,
     ) -> None:
         super().__init__(max_revisions, slack)
         self.alpha = alpha
@@ -132,12 +171,17 @@ class Rejection(Revising):
 
     def scores(self, batch: Batch) -> Array:
         """Return one less each position's cost."""
-        return (1 - self.alpha) * np.exp(batch.log_proba) + self.alpha * batch.spaces.one_hot(batch.prediction)
+        return (1 - self.alpha) * np.exp(batch.log_proba) + self.alpha * batch.spaces.one_hot(
+            batch.prediction
+        )
 
     def select(self, batch: Batch) -> Array:
         """Return the best candidate, unless it is rejected."""
         labels, observed = super().select(batch), batch.observations
-        merit = np.add.reduceat((labels * self.scores(batch)).sum(axis=1), observed.offsets[:-1]) / observed.lengths
+        merit = (
+            np.add.reduceat((labels * self.scores(batch)).sum(axis=1), observed.offsets[:-1])
+            / observed.lengths
+        )
         return labels & np.repeat(1 - merit <= self.threshold, observed.lengths)[:, None]
 
 

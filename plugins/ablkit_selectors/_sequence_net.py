@@ -29,9 +29,13 @@ def wrong_logits(network: nn.Module, proba: Array, lengths: Array) -> Tensor:
     return network(padded).reshape(used.shape)[used]
 
 
-def train_step(network: nn.Module, optimizer: torch.optim.Optimizer, proba: Array, lengths: Array, wrong: Array) -> None:
+def train_step(
+    network: nn.Module, optimizer: torch.optim.Optimizer, proba: Array, lengths: Array, wrong: Array
+) -> None:
     """Take one step towards a mask."""
     optimizer.zero_grad()
     logits = wrong_logits(network, proba, lengths)
-    nn.functional.binary_cross_entropy_with_logits(logits, torch.from_numpy(wrong).float()).backward()
+    nn.functional.binary_cross_entropy_with_logits(
+        logits, torch.from_numpy(wrong).float()
+    ).backward()
     optimizer.step()

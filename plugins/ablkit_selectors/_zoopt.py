@@ -34,7 +34,9 @@ class _Zoopt(QuerySelector):
         try:
             import zoopt  # noqa: F401
         except ImportError as error:
-            raise ValueError(f"{type(self).__name__} needs zoopt: install ablkit-sklearn[zoopt].") from error
+            raise ValueError(
+                f"{type(self).__name__} needs zoopt: install ablkit-sklearn[zoopt]."
+            ) from error
 
     def search(self, batch: Batch, examples: Array, queries: Queries) -> None:
         """Run the optimiser on each example in turn."""
@@ -46,12 +48,19 @@ class _Zoopt(QuerySelector):
     def _optimise(self, example: int, length: int, queries: Queries) -> None:
         import zoopt
 
+        if length == 1:
+            queries.ask([example], [np.ones(1, bool)])
+            return
         known: dict[tuple[int, ...], float] = {(0,) * length: 1e6}
         calls = iter(range(20 * self.n_queries))
 
         def cost(solution: Any) -> float:
             mask = tuple(int(bit) for bit in solution.get_x())
-            if next(calls, None) is None or queries.spent[example] == self.n_queries or len(known) == 2**length:
+            if (
+                next(calls, None) is None
+                or queries.spent[example] == self.n_queries
+                or len(known) == 2**length
+            ):
                 raise _OutOfQueriesError
             if mask not in known:
                 known[mask] = min(1e6, -float(queries.ask([example], [np.array(mask, bool)])[0]))
@@ -60,7 +69,9 @@ class _Zoopt(QuerySelector):
         dimension = zoopt.Dimension(length, [[0, 1]] * length, [False] * length)
         subset = self._settings.get("algorithm") == "poss"
         limit = (lambda solution: (length + 1) // 2 - sum(solution.get_x())) if subset else None
-        parameter = zoopt.Parameter(budget=20 * self.n_queries, intermediate_result=False, **self._settings)
+        parameter = zoopt.Parameter(
+            budget=20 * self.n_queries, intermediate_result=False, **self._settings
+        )
         size = min(max(2, self.n_queries // 2), 20, 2**length - 1)
         parameter.set_train_size(size)
         parameter.set_positive_size(1)
@@ -94,7 +105,12 @@ class SRACOS(_Zoopt):
 class SSRACOS(_Zoopt):
     """Sequential RACOS with value suppression, with at most `n_queries` queries."""
 
-    _settings: ClassVar[dict[str, Any]] = {"noise_handling": True, "suppression": True, "non_update_allowed": 2, "resample_times": 1}
+    _settings: ClassVar[dict[str, Any]] = {
+        "noise_handling": True,
+        "suppression": True,
+        "non_update_allowed": 2,
+        "resample_times": 1,
+    }
 
 
 class POSS(_Zoopt):
@@ -106,4 +122,10 @@ class POSS(_Zoopt):
 class PONSS(_Zoopt):
     """Noise-aware POSS, with at most `n_queries` queries."""
 
-    _settings: ClassVar[dict[str, Any]] = {"algorithm": "poss", "noise_handling": True, "ponss": True, "ponss_theta": 0.5, "ponss_b": 2}
+    _settings: ClassVar[dict[str, Any]] = {
+        "algorithm": "poss",
+        "noise_handling": True,
+        "ponss": True,
+        "ponss_theta": 0.5,
+        "ponss_b": 2,
+    }

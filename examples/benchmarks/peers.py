@@ -1,0 +1,171 @@
+"""MNIST addition against other systems, with the same net, data and cores.
+
+Each peer is installed from PyPI into an environment of its own, under `.peers`.
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+import timeit
+from pathlib import Path
+
+import numpy as np
+
+from ablkit import load_kb
+from ablkit.datasets import add
+from common import header, percent, row, run
+
+HERE = Path(__file__).resolve().parent
+TORCH = "torch==2.13.0"
+PACKAGES = {
+    "ablkit": [
+        [TORCH, "numpy", "zoopt", "termcolor", "matplotlib", "pyswip"],
+        ["--no-deps", "ablkit==1.0.0"],
+    ],
+    "deepproblog": [
+        [TORCH, "numpy", "problog", "pysdd", "setuptools"],
+        ["--no-deps", "deepproblog==2.1.0"],
+    ],
+    "deeplog": [[TORCH, "pydeeplog[mvsdd]==5.0.0"]],
+    "klay": [[TORCH, "klaycircuits==0.1.2"]],
+}
+LEVELS = 0.97, 0.985, 0.989
+
+
+def python_for(name, args):
+    """Return the interpreter of a peer's environment, making it if need be."""
+    if name == "ours":
+        return sys.executable
+    home = args.environments / name
+    if not (home / "ready").exists():
+        base = (
+            sys.executable
+            if name != "deeplog" or sys.version_info >= (3, 12)
+            else shutil.which(args.python312)
+        )
+        if base is None:
+            raise SystemExit("DeepLog needs Python 3.12: name one with --python312.")
+        subprocess.run([base, "-m", "venv", home], check=True)
+        for packages in PACKAGES[name]:
+            subprocess.run(
+                [home / "bin/python", "-m", "pip", "install", "--quiet", *packages], check=True
+            )
+        (home / "ready").touch()
+    return home / "bin/python"
+
+
+def drive(name, args, *arguments, text=None):
+    with tempfile.TemporaryDirectory() as scratch:
+        command = [python_for(name, args), HERE / "peers" / f"run_{name}.py", *map(str, arguments)]
+        done = subprocess.run(command, cwd=scratch, input=text, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"{name} failed:\n{done.stderr[-2000:]}")
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def seconds_to(level, results):
+    """Return the median time at which a run first tests at `level`."""
+    times = [
+        min((t for t, score in result["curve"] if score >= level), default=np.inf)
+        for result in results
+    ]
+    return f"{np.median(times):.1f}" if np.isfinite(np.median(times)) else "-"
+
+
+def training(args):
+    """Seconds to each test accuracy (the median; - if never). This project is tested only at the end of a fit."""
+    header(
+        "Digits",
+        "System",
+        *(f"To {level:.1%}" for level in LEVELS),
+        "Final, %",
+        "Seconds in all",
+        "Peak MB",
+    )
+    for case in args.cases:
+        digits, name, variant = [*case.split(":"), ""][:3]
+        results = [
+            drive(name, args, args.folder.resolve(), digits, seed, args.limit, variant)
+            for seed in args.seeds
+        ]
+        finals = [result["curve"][-1] for result in results if result["curve"]]
+        total = (
+            f"{np.median([t for t, _ in finals]):.1f}"
+            if all(r["finished"] for r in results)
+            else f"stopped at {args.limit}"
+        )
+        memory = round(np.median([result["megabytes"] for result in results]))
+        final = percent([score for _, score in finals]) if finals else "no step taken"
+        row(
+            digits,
+            f"{name} {variant}".strip(),
+            *(seconds_to(level, results) for level in LEVELS),
+            final,
+            total,
+            memory,
+        )
+
+
+def sweep(args):
+    """Marginals of one addition constraint for a batch of 64, in milliseconds; the best of five."""
+    header("Digits", "This project", "KLay", "Ratio")
+    for digits in (1, 4, 15):
+        rng, length = np.random.default_rng(0), 2 * digits
+        observed = load_kb(add, range(10)).observe(
+            [add(rng.integers(10, size=length).tolist())] * 64, length
+        )
+        scores = np.log(rng.dirichlet(np.ones(10), 64 * length))
+        graph = observed[:1].spaces()._graph
+        edges = np.stack([graph.source, graph.target, graph.cell], axis=1)[::-1].tolist()
+        theirs = drive(
+            "klay",
+            args,
+            text=json.dumps({"diagrams": [edges], "scores": scores.reshape(64, -1).tolist()}),
+        )
+
+        def marginals(observed=observed, scores=scores):
+            return observed.spaces().marginals(scores)
+
+        np.testing.assert_allclose(marginals().reshape(64, -1), theirs["marginals"], atol=1e-3)
+        ours = min(timeit.repeat(marginals, number=10, repeat=5)) / 10
+        row(
+            digits,
+            f"{1000 * ours:.3f}",
+            f"{1000 * theirs['seconds']:.3f}",
+            f"{theirs['seconds'] / ours:.0f}",
+        )
+
+
+CASES = [
+    *(
+        f"1:{system}"
+        for system in (
+            "ours:1",
+            "ours:2",
+            "ours:3",
+            "ablkit:python",
+            "ablkit:ground",
+            "ablkit:prolog",
+            "ablkit:a3bl",
+            "deeplog",
+            "deepproblog",
+        )
+    ),
+    *(f"2:{system}" for system in ("ours:1", "ours:2", "ours:3", "ablkit:python", "deeplog")),
+    *(f"3:{system}" for system in ("ours:2", "ours:search2", "ablkit:python")),
+    *(f"4:{system}" for system in ("ours:2", "ablkit:python")),
+]
+
+if __name__ == "__main__":
+    options = {
+        "--cases": {"nargs": "+", "default": CASES, "metavar": "DIGITS:SYSTEM[:VARIANT]"},
+        "--limit": {"type": int, "default": 120, "help": "seconds for one run"},
+        "--environments": {
+            "type": lambda text: Path(text).resolve(),
+            "default": HERE.parents[1] / ".peers",
+        },
+        "--python312": {"default": "python3.12", "help": "the interpreter for DeepLog"},
+    }
+    run(__doc__, training, sweep, extra=options.items())

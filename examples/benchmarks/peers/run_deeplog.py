@@ -1,0 +1,41 @@
+"""DeepLog: a DeepProbLog program compiled to one module, trained with this project's recipe."""
+
+import re
+
+import torch
+from deeplog import Compiler
+from deeplog.grounding.prolog import SimpleGrounder, str_to_rules
+from deeplog.systems.deepproblog import Solver, compile_to_module
+from harness import DIGITS, IMAGES, SUMS, Clock, lenet
+
+EPOCHS, PLACES = 6, range(2 * DIGITS)
+PROGRAM = f"""
+nn(reader, [Image], Digit, [0,1,2,3,4,5,6,7,8,9]) :: digit(Image, Digit).
+total(Sum) :- {", ".join(f"digit(i{i}, D{i})" for i in PLACES)},
+    Sum is {" + ".join(f"{10 ** (DIGITS - 1 - i % DIGITS)} * D{i}" for i in PLACES)}.
+?- total(Sum).
+"""
+
+net, images, sums = lenet(), torch.from_numpy(IMAGES), torch.from_numpy(SUMS)
+clock = Clock(net)
+result = Solver(SimpleGrounder()).get_query_result(tuple(str_to_rules(PROGRAM)))
+circuit = compile_to_module(result, Compiler())
+cells = [[int(n) for n in re.findall(r"\d+", str(symbol))] for symbol in circuit.get_input_shape()]
+inputs = torch.tensor([10 * place + digit for place, digit in cells])
+columns = torch.tensor(
+    [int(re.findall(r"\d+", str(answer))[0]) for answer in result.formulas]
+).argsort()
+size = 128 // (2 * DIGITS)
+optimizer = torch.optim.AdamW(net.parameters(), weight_decay=0.05, fused=True)
+schedule = torch.optim.lr_scheduler.OneCycleLR(
+    optimizer, 4e-3, total_steps=EPOCHS * -(-len(sums) // size), pct_start=0.2
+)
+for _ in range(EPOCHS):
+    for batch in torch.randperm(len(sums)).split(size):
+        proba = net(images[batch].flatten(0, 1)).softmax(dim=1).view(len(batch), -1)
+        likelihood = circuit(proba[:, inputs]).gather(1, columns[sums[batch], None])
+        optimizer.zero_grad()
+        (-(likelihood + 1e-12).log().mean()).backward()
+        optimizer.step()
+        schedule.step()
+clock.report()

@@ -1,0 +1,132 @@
+"""Many seeds, much data, and rules that are built to explode."""
+
+import hashlib
+import resource
+import tempfile
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+
+from ablkit import AbductiveEstimator, datasets, load_kb
+from ablkit.perception import lenet5
+from common import accuracy, header, peak_megabytes, percent, row, run, timed, warm_up
+from problems import flattened, formula_splits
+
+
+def seeds(args):
+    """LeNet-5 with default settings. Addition uses 10,000 images. A seed converges at 95% of symbols."""
+    mnist = datasets.fetch_images("mnist", args.folder)
+    adding = load_kb(datasets.rule_file("addition"), datasets.DIGITS, query="addition")
+    few, pieces = (mnist.x_train[:10_000], mnist.y_train[:10_000]), mnist.y_test < 6
+    formulas = formula_splits(args.folder, 0)
+    tasks = {
+        **{
+            f"addition{d}": (
+                adding,
+                datasets.make_addition(*few, digits=d, random_state=0),
+                mnist[2:],
+            )
+            for d in (1, 4, 15)
+        },
+        "chess": (
+            load_kb(datasets.rule_file("chess"), datasets.PIECES, query="attack"),
+            datasets.make_chess(*mnist[:2], random_state=0),
+            (mnist.x_test[pieces], mnist.y_test[pieces]),
+        ),
+        "formulas": (
+            load_kb(datasets.evaluate_formula, datasets.FORMULA_SYMBOLS),
+            formulas[0],
+            flattened(formulas[1]),
+        ),
+    }
+    header("Task", "Converged", "Symbols right, %")
+    for name in args.tasks or tasks:
+        kb, train, test = tasks[name]
+        fits = (
+            AbductiveEstimator(lenet5(len(kb.labels)), kb, random_state=seed).fit(train.X, train.y)
+            for seed in args.seeds
+        )
+        scores = np.array([accuracy(estimator, *test) for estimator in fits])
+        row(name, f"{(scores >= 0.95).sum()} of {len(scores)}", percent(scores))
+
+
+def scale(args):
+    """One epoch of 4-digit addition from a memmap. Memory is NumPy's and Python's peak, in a second run."""
+    mnist = datasets.fetch_images("mnist", args.folder)
+    warm_up(*mnist[:2])
+    header("Images", "Seconds", "MB beyond the data")
+    for count in (7_500, 75_000):
+        split = datasets.make_addition(*mnist[:2], digits=4, n_examples=count, random_state=0)
+        with tempfile.TemporaryDirectory() as folder:
+            np.save(Path(folder, "x.npy"), split.X)
+            X = np.load(Path(folder, "x.npy"), mmap_mode="r")
+
+            def fit(X=X, y=split.y):
+                AbductiveEstimator(
+                    lenet5(10), load_kb(datasets.add, range(10)), max_epochs=1, random_state=0
+                ).fit(X, y)
+
+            _, seconds = timed(fit)
+            tracemalloc.start()
+            fit()
+            row(
+                f"{8 * count:,}",
+                f"{seconds:.1f}",
+                round(tracemalloc.get_traced_memory()[1] / 2**20),
+            )
+            tracemalloc.stop()
+
+
+def product(z):
+    return datasets.add([0] * 8 + z[:8]) * datasets.add([0] * 8 + z[8:])
+
+
+def scrambled(z):
+    state = 1
+    for digit in z:
+        state = (state * state + digit) % 1_000_000_007
+    return state
+
+
+def subset_sum(z):
+    return sum(digit * pow(7, 40 + i * i, 10**15 + 37) for i, digit in enumerate(z))
+
+
+def digest(z):
+    return hashlib.sha256(bytes(z)).digest()[0]
+
+
+def explosions(args):
+    """Spaces for 1,000 targets of 16 digits, and one best candidate, under a 4 GB cap on data."""
+    resource.setrlimit(resource.RLIMIT_DATA, (4 * 2**30, resource.RLIM_INFINITY))
+    permutations = "logic_forward(Z, Y) :- findall(P, permutation(Z, P), Ps), length(Ps, Y)."
+    header("Rules", "Outcome", "Seconds")
+    for kb in (
+        *(load_kb(f, range(10)) for f in (product, scrambled, subset_sum, digest)),
+        load_kb({"permutations.pl": permutations}, range(10), backend="prolog"),
+    ):
+
+        def abduce(kb=kb):
+            try:
+                targets = kb.deduce_all(kb.sample(16, 1000))
+                kb.observe(targets, 16)
+                kb.space(targets[0], 16).best(np.zeros((16, 10)))
+            except ValueError:
+                return "refused"
+            return kb.plans[16].route
+
+        outcome, seconds = timed(abduce)
+        row(kb.name, outcome, f"{seconds:.1f}")
+    print(f"\nPeak memory: {peak_megabytes()} MB")
+
+
+if __name__ == "__main__":
+    run(
+        __doc__,
+        seeds,
+        scale,
+        explosions,
+        seeds=20,
+        extra=[("--tasks", {"nargs": "+", "help": "for the seeds part"})],
+    )

@@ -1,0 +1,134 @@
+"""Every call that users make, on each backend and selector, with little data and much."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+from sklearn.model_selection import GridSearchCV
+
+import ablkit
+from ablkit import AbductiveEstimator, datasets, load_kb
+from ablkit.extension import registry
+from ablkit.perception import lenet5, mlp
+from common import header, row, run, timed, warm_up
+
+BACKENDS = "python", "prolog", "problog"
+
+
+def rules(backend):
+    if backend == "python":
+        return load_kb(datasets.add, range(10))
+    return load_kb(
+        datasets.rule_file("addition"), datasets.DIGITS, query="addition", backend=backend
+    )
+
+
+def calls(args):
+    """Seconds, on 2-digit sums of the bundled digits with an MLP for one epoch. `explain` takes 100 examples."""
+    header(
+        "Backend",
+        "Examples",
+        "fit, with the compile",
+        "fit again",
+        "predict",
+        "abduce",
+        "explain",
+        "save",
+        "load",
+        "search of 4 fits",
+    )
+    warm_up(*datasets.fetch_images("mnist", args.folder)[:2])
+    for backend in BACKENDS:
+        for count in (100, 100_000):
+            train, _ = datasets.load_digit_sums(n_examples=count, digits=2, random_state=0)
+            X, y = train.X, train.y
+            estimator = AbductiveEstimator(mlp(10), rules(backend), max_epochs=1, random_state=0)
+            with tempfile.TemporaryDirectory() as folder:
+                path = Path(folder, "model.ablkit")
+                search = GridSearchCV(
+                    estimator, {"selector": ["posterior", "confidence"]}, cv=2, refit=False
+                )
+                steps = [
+                    (estimator.fit, X, y),
+                    (estimator.fit, X, y),
+                    (estimator.predict, X),
+                    (estimator.abduce, X, y),
+                ]
+                steps += [
+                    (estimator.explain, X[:100], y[:100]),
+                    (estimator.save, path),
+                    (ablkit.load, path),
+                    (search.fit, X, y),
+                ]
+                row(backend, f"{count:,}", *(f"{timed(*step)[1]:.2f}" for step in steps))
+
+
+def selectors(args):
+    """Microseconds of abduction for each example, over 2 epochs on 2,000 such sums."""
+    train, _ = datasets.load_digit_sums(n_examples=2000, digits=2, random_state=0)
+    kb = rules("python")
+    header("Selector", "Microseconds")
+    for name in registry().entries["selector"]:
+        AbductiveEstimator(mlp(10), kb, selector=name, max_epochs=1).fit(train.X[:20], train.y[:20])
+        history = (
+            AbductiveEstimator(mlp(10), kb, selector=name, max_epochs=2, random_state=0)
+            .fit(train.X, train.y)
+            .history_
+        )
+        row(name, round(1e6 * sum(epoch["abduction_time"] for epoch in history) / 4000))
+
+
+def prediction(args):
+    """`predict` on the 10,000 MNIST test images, as a multiple of LeNet-5's forward pass; the best of five."""
+    data = datasets.fetch_images("mnist", args.folder)
+    header("Backend", "1 digit", "4 digits")
+    for backend in BACKENDS:
+        ratios = []
+        for digits in (1, 4):
+            train, test = (
+                datasets.make_addition(x[:10_000], y[:10_000], digits=digits, random_state=0)
+                for x, y in (data[:2], data[2:])
+            )
+            estimator = AbductiveEstimator(
+                lenet5(10), rules(backend), max_epochs=2, random_state=0
+            ).fit(train.X, train.y)
+
+            @torch.no_grad()
+            def forward(module=estimator.perception_.module_):
+                return [module(part) for part in torch.from_numpy(data.x_test).split(512)]
+
+            ours, floor = np.min(
+                [(timed(estimator.predict, test.X)[1], timed(forward)[1]) for _ in range(5)], axis=0
+            )
+            ratios.append(f"{ours / floor:.2f}")
+        row(backend, *ratios)
+
+
+def cold(args):
+    """Seconds for a new process."""
+    header("Command", "Seconds")
+    with tempfile.TemporaryDirectory() as cache:
+        for name, arguments in {
+            "`import sklearn.base`": ["-c", "import sklearn.base"],
+            "`import ablkit`": ["-c", "import ablkit"],
+            "the demo, with numba's first compile": ["-m", "ablkit", "demo"],
+            "the demo again": ["-m", "ablkit", "demo"],
+        }.items():
+            options = {
+                "env": os.environ | {"NUMBA_CACHE_DIR": cache},
+                "check": True,
+                "capture_output": True,
+            }
+            repeats = 5 if "import" in name else 1
+            row(
+                name,
+                f"{min(timed(subprocess.run, [sys.executable, *arguments], **options)[1] for _ in range(repeats)):.2f}",
+            )
+
+
+if __name__ == "__main__":
+    run(__doc__, calls, selectors, prediction, cold, seeds=1)

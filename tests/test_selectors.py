@@ -1,0 +1,172 @@
+import itertools
+
+import numpy as np
+import pytest
+import torch
+
+from ablkit import Batch, Selector, Task, load_kb
+from ablkit.datasets import add
+from ablkit.extension import registry
+from ablkit.testing import check_selector
+from ablkit_selectors import (
+    A3BL,
+    PSP,
+    AverageConfidence,
+    Confidence,
+    CostFunction,
+    FewestRevisions,
+    Queries,
+    Rejection,
+    Verification,
+    top_masks,
+)
+from helpers import may_not_learn, quick, toy
+
+QUERYING = ["psp", "reflection", "racos", "sracos", "ssracos", "poss", "ponss"]
+
+
+@pytest.mark.parametrize("name", sorted(registry().entries["selector"]))
+def test_conformance(name):
+    check_selector(registry().find("selector", name)())
+
+
+def test_the_conformance_check_can_fail():
+    with pytest.raises(AssertionError, match="in no candidate"):
+        check_selector(Credulous())
+
+
+class Credulous(Selector):
+    def select(self, batch):
+        return np.exp(batch.log_proba)
+
+
+class Example:
+    """One sum of four labels, with its candidates listed by brute force."""
+
+    def __init__(self, seed):
+        self.rng = np.random.default_rng(seed)
+        self.kb, self.proba = load_kb(sum, range(4)), self.rng.dirichlet(np.ones(4), 4)
+        self.observed = self.kb.observe([target := int(self.rng.integers(13))], 4)
+        self.candidates = np.array(
+            [z for z in itertools.product(range(4), repeat=4) if sum(z) == target]
+        )
+        self.chances = self.proba[range(4), self.candidates]
+        self.revisions = (self.candidates != self.proba.argmax(axis=1)).sum(axis=1)
+        self.batch = Batch(
+            np.log(self.proba), self.observed, None, np.zeros(1, int), self.rng, None
+        )
+
+    def assert_selects(self, selector, weights):
+        selector.start(Task(self.kb, self.observed, None, None, None), self.rng)
+        expected = np.einsum("c,cij->ij", np.asarray(weights, float), np.eye(4)[self.candidates])
+        np.testing.assert_allclose(selector.select(self.batch), expected, atol=1e-12)
+
+
+def only_best(values, among=True):
+    values = np.where(among, values, -np.inf)
+    return (values == values.max()) & np.isfinite(values)
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_selectors_equal_their_definitions(seed):
+    case = Example(seed)
+    product, total, extra = (
+        case.chances.prod(axis=1),
+        case.chances.sum(axis=1),
+        case.revisions - case.revisions.min(),
+    )
+    case.assert_selects(Confidence(), only_best(product))
+    case.assert_selects(Confidence(max_revisions=0.25), only_best(product, case.revisions <= 1))
+    case.assert_selects(AverageConfidence(slack=1), only_best(total, extra <= 1))
+    case.assert_selects(
+        FewestRevisions(max_revisions=2), only_best(product, (extra == 0) & (case.revisions <= 2))
+    )
+    cost = 0.7 * (1 - total / 4) + 0.3 * case.revisions / 4
+    case.assert_selects(Rejection(alpha=0.3, threshold=0.5), only_best(-cost, cost <= 0.5))
+    case.assert_selects(
+        CostFunction(lambda z, proba, y: add([0] * 4 + z), top_k=99), np.arange(len(product)) == 0
+    )
+    kept = product * (product >= np.sort(product)[-2:][0])
+    case.assert_selects(Verification(top_k=2), kept / kept.sum())
+    weights = np.exp(total / 0.2) * (extra <= 1)
+    weights /= weights.sum()
+    case.assert_selects(A3BL(top_k=3, slack=1), weights * (weights >= np.sort(weights)[-3:][0]))
+    case.assert_selects(PSP(n_queries=15, pretrain_steps=0), only_best(product))
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_top_masks_equal_exhaustive_sorting(seed):
+    rng = np.random.default_rng(seed)
+    p = rng.choice([0, 0.5, 1, 0.2, 0.8, rng.random(), rng.random()], size=rng.integers(8))
+    k = int(rng.integers(2 ** len(p) + 3))
+    everything = np.array(list(itertools.product([False, True], repeat=len(p))), bool).reshape(
+        2 ** len(p), len(p)
+    )
+    masks = top_masks(p, k)
+    assert masks.dtype == bool
+    assert len(set(map(tuple, masks))) == len(masks) == min(k, len(everything))
+    expected = np.sort(np.where(everything, p, 1 - p).prod(axis=1))[::-1][:k]
+    np.testing.assert_allclose(np.where(masks, p, 1 - p).prod(axis=1), expected, rtol=1e-9)
+
+
+def test_top_masks_of_the_paper_and_beyond_underflow():
+    assert top_masks([0.1, 0.2, 0.6], 3).tolist() == [
+        [False, False, True],
+        [False, False, False],
+        [False, True, True],
+    ]
+    p = np.random.default_rng(0).random(5000)
+    scores = np.log(np.where(top_masks(p, 200), p, 1 - p)).sum(axis=1)
+    assert (np.diff(scores) <= 1e-9).all()
+    assert len(set(scores)) == 200
+
+
+@may_not_learn
+@pytest.mark.parametrize("route", ["auto", "search"])
+@pytest.mark.parametrize("name", QUERYING)
+def test_queries_are_counted_and_kept_within_the_budget(monkeypatch, name, route):
+    asked, check = [], Queries.check
+    monkeypatch.setattr(
+        Queries,
+        "check",
+        lambda self, examples, masks: (
+            asked.extend((self, e) for e, m in zip(examples, masks, strict=True) if m.any())
+            or check(self, examples, masks)
+        ),
+    )
+    X, y, _ = toy(30, 5)
+    fitted = quick(load_kb(sum, range(4), route=route), selector=name, max_epochs=2).fit(X, y)
+    assert (
+        0
+        < len(asked)
+        == fitted.selector_.n_queries_
+        == sum(row["queries"] for row in fitted.history_)
+    )
+    assert max(map(asked.count, set(asked))) <= fitted.selector_.n_queries
+
+
+def test_a_query_on_an_opaque_kb_varies_only_the_masked_positions():
+    calls = []
+    kb = load_kb(lambda z: calls.append(z) or sum(z), range(4), route="search")
+    scores = np.log(np.tile([0.7, 0.1, 0.1, 0.1], (12, 1)))
+    batch = Batch(
+        scores, kb.observe([5], 12), None, np.zeros(1, int), np.random.default_rng(0), None
+    )
+    calls.clear()
+    (answer,) = Queries(batch, 1).ask([0], [np.arange(12) % 6 == 1])
+    assert answer == pytest.approx(np.log(0.7**10 * 0.1**2))
+    assert {i for z in calls for i in np.flatnonzero(z)} == {1, 7}
+
+
+def test_psps_network_learns_structure_and_is_replaceable():
+    kb = load_kb(lambda z: len(set(z)) == 1 or None, range(3))
+    task, selector = Task(kb, kb.observe([True] * 9, 7), None, None, None), PSP()
+    selector.start(task, np.random.default_rng(0))
+    odd = torch.eye(3)[[1, 1, 1, 1, 2, 1, 1]] * 0.6 + 0.4 / 3
+    assert selector.network_(odd[None]).argmax() == 4
+    X, y, _ = toy()
+    fitted = quick(
+        load_kb(sum, range(4)), selector=PSP(network=lambda n: torch.nn.Linear(n, 1))
+    ).fit(X, y)
+    assert isinstance(fitted.selector_.network_, torch.nn.Linear)
+    assert fitted.score(X, y) > 0.95
