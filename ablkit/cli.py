@@ -58,13 +58,15 @@ def demo() -> int:
     started = time.perf_counter()
     train, test = datasets.load_digit_sums(random_state=0)
     print(
-        f"Learning digits from {len(train.y):,} pairs of images and their sums. No digit is labelled."
+        f"Learning digits from {len(train.y):,} pairs of images and their sums. No digit is "
+        "labelled."
     )
     estimator = ablkit.AbductiveEstimator(
         kb=ablkit.load_kb(sum, labels=range(10)), random_state=0
     ).fit(train.X, train.y)
     print(
-        f"On unseen images: {concept_accuracy(estimator, test.X, test.concepts):.1%} of digits and {estimator.score(test.X, test.y):.1%} of sums.\n"
+        f"On unseen images: {concept_accuracy(estimator, test.X, test.concepts):.1%} of digits and "
+        f"{estimator.score(test.X, test.y):.1%} of sums.\n"
     )
     explained = estimator.explain(test.X, test.y, k=2)
     for entry in [*explained[:2], *[entry for entry in explained[2:] if entry.changed][:2]]:
@@ -99,7 +101,8 @@ def doctor() -> int:
         else f"cpu, {torch.get_num_threads()} threads"
     )
     print(
-        f"ok    ablkit {ablkit.__version__}, Python {platform.python_version()}, torch {torch.__version__}\nok    device: {device}"
+        f"ok    ablkit {ablkit.__version__}, Python {platform.python_version()}, torch "
+        f"{torch.__version__}\nok    device: {device}"
     )
     problems = list(registry().problems)
     for backend in ("prolog", "problog"):
@@ -114,7 +117,8 @@ def doctor() -> int:
         (distribution.name or "").lower() == "ablkit" for distribution in metadata.distributions()
     ):
         problems.append(
-            "LAMDA's ABLkit is installed too, under the same import name. Uninstall both, then install one."
+            "LAMDA's ABLkit is installed too, under the same import name. Uninstall both, then "
+            "install one."
         )
     for problem in problems:
         print(f"FAIL  {problem}")
@@ -140,7 +144,8 @@ def inspect(
         elif observed.exact.all():
             counts = observed.spaces().count()
             print(
-                f"length {size}: {_number(len(kb.labels) ** size)} sequences; {_number(min(counts))} to {_number(max(counts))} candidates for a sampled target"
+                f"length {size}: {_number(len(kb.labels) ** size)} sequences; "
+                f"{_number(min(counts))} to {_number(max(counts))} candidates for a sampled target"
             )
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", AbductionWarning)

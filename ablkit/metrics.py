@@ -61,7 +61,8 @@ class _ConceptScorer:
     def __call__(self, estimator: Any, X: Any, y: Any = None, concepts: Any = None) -> float:
         if concepts is None:
             raise ValueError(
-                "This scorer needs concepts=. Pass it with sklearn.set_config(enable_metadata_routing=True)."
+                "This scorer needs concepts=. Pass it with "
+                "sklearn.set_config(enable_metadata_routing=True)."
             )
         return concept_accuracy(estimator, X, concepts)
 

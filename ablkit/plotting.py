@@ -67,7 +67,8 @@ def plot_concept_curves(
     ]
     if not monitors or not monitors[0].records_:
         raise ValueError(
-            "Nothing was measured: add ablkit.perception.ConceptMonitor to the net's callbacks, and fit again."
+            "Nothing was measured: add ablkit.perception.ConceptMonitor to the net's callbacks, "
+            "and fit again."
         )
     ax, records, kb = _axes(ax), monitors[0].records_, estimator.kb_
     for label in kb.labels if labels is None else labels:

@@ -86,7 +86,8 @@ class PythonProgram:
         self.names.pop()
         if kind == 7:
             return [
-                f"for {name} in {self.pick('z', 'z[1:3]', 'range(z[0])', '[v for v in z if v % 2]')}:",
+                f"for {name} in "
+                f"{self.pick('z', 'z[1:3]', 'range(z[0])', '[v for v in z if v % 2]')}:",
                 *indent(body),
             ]
         return [f"{name} = z[1]", f"while {name} > 0:", f"    {name} -= 2", *indent(body)]
@@ -164,7 +165,8 @@ class PrologProgram:
             options += [
                 f"({test} -> {new} = {x} ; {new} is {self.number(names)})", f"once(member({new}, {three}))",
                 f"(member({new}, {three}), {new} > 1 -> true ; {new} = 0)", f"({test}, !, {new} = 1 ; {new} = 2)",
-                f"findall(F{new}, (member(F{new}, {three}), F{new} > 1), L{new}), length(L{new}, {new})",
+                f"findall(F{new}, (member(F{new}, {three}), F{new} > 1), L{new}), length(L{new}, "
+                f"{new})",
                 f"findall(F{new}, table({x}, F{new}), L{new}), last([0|L{new}], {new})",
                 f"aggregate_all(count, member({x}, {three}), {new})", f"msort({three}, [_, {new}, _])",
                 f"sort({three}, [{new}|_])", f"nth0({new}, {three}, {x})", f"phrase(ones({new}), {three}, _)",
@@ -184,8 +186,10 @@ class PrologProgram:
         lines = [
             ":- use_module(library(lists)).", "small(0). small(1).", "table(0, 2). table(1, 0). table(1, 3). table(3, 3).",
             "walk([], Acc, Acc).",
-            f"walk([H|T], Acc, Out) :- H > 1, Next is {self.number(['H', 'Acc'])}, walk(T, Next, Out).",
-            f"walk([H|T], Acc, Out) :- H =< {self.pick(1, 2)}, walk(T, Acc, Rest), Out is Rest + H.",
+            f"walk([H|T], Acc, Out) :- H > 1, Next is {self.number(['H', 'Acc'])}, walk(T, Next, "
+            "Out).",
+            f"walk([H|T], Acc, Out) :- H =< {self.pick(1, 2)}, walk(T, Acc, Rest), Out is Rest + "
+            "H.",
         ]  # fmt: skip
         if self.problog:
             lines += [

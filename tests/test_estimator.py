@@ -65,6 +65,18 @@ def test_clone_pickle_and_nested_parameters(four):
         estimator.predict(X)
 
 
+def test_nested_parameters_of_names_and_defaults(four):
+    estimator = AbductiveEstimator(kb=four, selector="a3bl", tau=2, max_epochs=3, random_state=0)
+    fitted = estimator.set_params(
+        perception__lr=0.01, selector__top_k=2, curriculum__share=0.5
+    ).fit(X, y)
+    assert (fitted.perception_.lr, fitted.selector_.top_k, fitted.phases_[0]["steps"]) == (
+        0.01,
+        2,
+        28,
+    )
+
+
 class Items(torch.utils.data.Dataset):
     def __len__(self):
         return len(X)

@@ -132,6 +132,25 @@ def test_the_gradient_is_that_of_torchs_own_criterion(four):
     torch.testing.assert_close(stepped, reference[0].weight - reference[0].weight.grad)
 
 
+def test_a_nets_own_loss_is_kept_and_its_own_loader_refused(four):
+    class Sparse(NeuralNetClassifier):
+        def get_loss(self, *args, **kwargs):
+            return super().get_loss(*args, **kwargs) + 0.1 * self.module_[0].weight.abs().sum()
+
+    plain, sparse = (
+        quick(four, net(nn.Softmax(1), kind=kind)).fit(X, y)
+        for kind in (NeuralNetClassifier, Sparse)
+    )
+    assert (
+        sparse.perception_.module_[0].weight.abs().sum()
+        < plain.perception_.module_[0].weight.abs().sum() / 3
+    )
+    with pytest.raises(ValueError, match="collate_fn"):
+        quick(four, net(iterator_train__collate_fn=list)).fit(X, y)
+    with pytest.raises(ValueError, match="no effect"):
+        quick(four, GaussianNB(), label_smoothing=0.1).fit(X, y)
+
+
 def test_monitoring_does_not_change_a_run(four):
     monitor = perception.ConceptMonitor(X[:, 0], Z[:, 0], every=7)
     watched = quick(four, perception.mlp(4, callbacks=[perception.OneCycle(), monitor])).fit(X, y)

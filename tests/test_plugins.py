@@ -23,7 +23,8 @@ BAD = {
     ),
     "misnames": ("@ablkit.hookimpl\ndef register_selectors(registry): ...", "registry"),
     "halfway": (
-        "@ablkit.hookimpl\ndef register_selectors(register):\n register('half', int)\n register('x', 1)",
+        "@ablkit.hookimpl\ndef register_selectors(register):\n register('half', int)\n "
+        "register('x', 1)",
         "a name and a class",
     ),
     "clashes": (

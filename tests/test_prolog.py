@@ -37,7 +37,8 @@ def test_every_answer_is_entailed_and_the_first_is_deduced(rules):
 
 def test_a_label_is_a_predicate_unless_the_file_defines_it(rules):
     kb = rules(
-        "b(a). b(b).\nlogic_forward([X], Y) :- ( a(X) -> Y = 1 ; Y = 0 ).\nlogic_forward([X], 2) :- b(X).",
+        "b(a). b(b).\nlogic_forward([X], Y) :- ( a(X) -> Y = 1 ; Y = 0 ).\nlogic_forward([X], 2) "
+        ":- b(X).",
         "abc",
     )
     assert kb.solve([["a"], ["b"], ["c"]], [None] * 3) == [(1, 2), (0, 2), (0,)]

@@ -75,8 +75,10 @@ def test_hard_code_never_gives_a_wrong_space(function):
     "text",
     [
         ":- use_module(library(clpfd)).\nlogic_forward(Z, Y) :- sum(Z, #=, Y).",
-        "logic_forward(Z, Y) :- nb_setval(k, 0), forall(member(X, Z), (nb_getval(k, A), B is A + X, nb_setval(k, B))), nb_getval(k, Y).",
-        ":- table f/2.\nf([], 0).\nf([H|T], Y) :- f(T, S), Y is S + H.\nlogic_forward(Z, Y) :- f(Z, Y).",
+        "logic_forward(Z, Y) :- nb_setval(k, 0), forall(member(X, Z), (nb_getval(k, A), B is A + "
+        "X, nb_setval(k, B))), nb_getval(k, Y).",
+        ":- table f/2.\nf([], 0).\nf([H|T], Y) :- f(T, S), Y is S + H.\nlogic_forward(Z, Y) :- "
+        "f(Z, Y).",
         "logic_forward(Z, Y) :- atomic_list_concat(Z, A), atom_number(A, N), Y is N mod 7.",
         "logic_forward([A, B|T], Y) :- sum_list(T, S), catch(Y is S // (A - B), _, Y = none).",
         "logic_forward(Z, Y) :- setof(X, (member(X, Z), X > 1), Y).",

@@ -217,8 +217,10 @@ def test_a_process_killed_at_random_moments_always_resumes(tmp_path):
 @pytest.mark.parametrize(
     "work",
     [
-        "ablkit.load_kb({'slow.pl': 'logic_forward(_, 0) :- forall(between(1, 400000, _), true).'}, range(10), backend='prolog', route='tabulate').space(0, 6)",
-        "ablkit.load_kb(lambda z: len(set(z)), range(26), limits=ablkit.Limits(work=10**12, nodes=10**9)).space(13, 26)",
+        "ablkit.load_kb({'slow.pl': 'logic_forward(_, 0) :- forall(between(1, 400000, _), "
+        "true).'}, range(10), backend='prolog', route='tabulate').space(0, 6)",
+        "ablkit.load_kb(lambda z: len(set(z)), range(26), limits=ablkit.Limits(work=10**12, "
+        "nodes=10**9)).space(13, 26)",
     ],
 )
 def test_ctrl_c_gets_through_prolog_and_the_compiler(work):

@@ -130,9 +130,9 @@ def _unshared_nodes(layers: Layers) -> int:
     marks[layers.roots] = 1 << np.arange(len(layers.roots))
     count = 0
     for layer in layers.children:
-        count += np.count_nonzero(marks & (marks - 1) == 0)
+        count += int(np.count_nonzero(marks & (marks - 1) == 0))
         node, label = np.nonzero(layer >= 0)
         below = np.zeros(layer.max(initial=-1) + 1, np.int64)
         np.bitwise_or.at(below, layer[node, label], marks[node])
         marks = below
-    return int(count)
+    return count

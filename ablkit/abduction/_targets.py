@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
@@ -122,10 +122,10 @@ def _total_weight(matcher: Matcher, target: Any, answer: Any) -> float:
 class AnswerIndex:
     """Finds the answers that match a target without trying them all."""
 
-    def __init__(self, matcher: Matcher, answers: Iterable[Hashable]) -> None:
+    def __init__(self, matcher: Matcher, answers: Iterable[Any]) -> None:
         self._matcher = matcher
         self._ids = {answer: i for i, answer in enumerate(answers)}
-        self._numbers = sorted(a for a in self._ids if type(a) in _NUMBERS and a == a)  # type: ignore[type-var]
+        self._numbers = sorted(a for a in self._ids if type(a) in _NUMBERS and a == a)
         self._inexact = matcher.tolerance >= 1 or any(map(_holds_float, self._ids))
 
     def find(self, target: Any) -> tuple[list[int], list[float]]:

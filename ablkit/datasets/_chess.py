@@ -1,4 +1,4 @@
-"""The chess attack task: does any piece on the board attack another?"""
+"""The chess attack task: whether any piece on a board attacks another."""
 
 from __future__ import annotations
 

@@ -33,7 +33,8 @@ def fetch_images(name: str, folder: str | os.PathLike[str] | None = None) -> Ima
             return Images(*(file[key] for key in Images._fields))
     if name not in _OPENML:
         raise ValueError(
-            f"Only {sorted(_OPENML)} can be downloaded. For {name!r}, pass the folder that holds {name}.npz."
+            f"Only {sorted(_OPENML)} can be downloaded. For {name!r}, pass the folder that holds "
+            f"{name}.npz."
         )
     from sklearn.datasets import fetch_openml
 

@@ -29,7 +29,8 @@ FACTORS = (
     "indoor",
     "theft",
 )
-"""Loss made good, confession, surrender, prior record, minor, forgiven, tool, burglary, pickpocketing."""
+"""Loss made good, confession, surrender, prior record, minor, forgiven, tool used, burglary
+and pickpocketing."""
 
 _PARTS = {"labelled": "0_0.10", "train": "1_0.90", "test": "10"}
 _FLAGS = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "false": 0, "true": 1}
@@ -38,7 +39,7 @@ _FLAGS = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "false": 0, "true": 1}
 def sentence(
     z: Sequence[int], amount: float, w: Sequence[float], a: float, b: float
 ) -> dict[float, float] | None:
-    """Return the months, `(1 + w.z)(a * amount + b)`, weighted by how likely the factors are together."""
+    """Return the months, `(1 + w.z)(a * amount + b)`, weighted by the constraints."""
     no_damage, attitude, surrender, again, young, forgive, _, indoor, theft = z
     if (indoor and theft) or (forgive and not no_damage) or (surrender and not attitude):
         return None
@@ -48,8 +49,8 @@ def sentence(
     return {months: 1 - 0.9889 if again and young else 1.0}
 
 
-def sentencing_kb(scale: float = 1.0) -> KnowledgeBase:
-    """Return the rules, with `w`, `a` and `b` to be learned and Gaussian noise of `scale` months."""
+def sentencing_kb(scale: float = 2.0) -> KnowledgeBase:
+    """Return the rules, with `w`, `a` and `b` to learn, and noise of `scale` months."""
     return load_kb(
         sentence,
         (0, 1),
@@ -77,7 +78,8 @@ def load_sentencing(folder: str | os.PathLike[str], part: str = "train") -> Spli
                 )
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise ValueError(
-                f"{documents.name}:{number}: expected a list of objects with 'ah' and 'sentence' ({error!r})."
+                f"{documents.name}:{number}: expected a list of objects with 'ah' and 'sentence' "
+                f"({error!r})."
             ) from None
     reader, rows = csv.DictReader(_lines(table)), []
     reader.fieldnames = [name.strip().lower() for name in reader.fieldnames or ()]
@@ -94,7 +96,8 @@ def load_sentencing(folder: str | os.PathLike[str], part: str = "train") -> Spli
             continue
         if None in row or None in row.values():
             raise ValueError(
-                f"{place}: the row does not have {len(reader.fieldnames)} values, as the header has."
+                f"{place}: the row does not have {len(reader.fieldnames)} values, as the header "
+                "has."
             )
         if not texts[row["ah"].strip()]:
             raise ValueError(f"{place}: {documents.name} has no text for this case number.")
@@ -129,6 +132,7 @@ def _value(row: dict[str, str], name: str, place: str) -> Any:
             raise ValueError
     except (KeyError, ValueError):
         raise ValueError(
-            f"{place}: {name} is {row[name]!r}, not {'0 or 1' if name.endswith('_bool') else 'a plain number'}."
+            f"{place}: {name} is {row[name]!r}, not "
+            f"{'0 or 1' if name.endswith('_bool') else 'a plain number'}."
         ) from None
     return value

@@ -55,6 +55,11 @@ class Data:
     def __len__(self) -> int:
         return len(self.sizes)
 
+    @property
+    def instance_shape(self) -> list[int]:
+        """The shape of one instance."""
+        return list(self.instances(np.zeros(1, np.int64)).shape[1:])
+
     def instances(self, index: Array) -> Any:
         """Return the instances of some examples, stacked."""
         if self._stacked is not None:
@@ -88,7 +93,8 @@ class Data:
             if bad.any():
                 row = np.repeat(index, self.sizes[index])[bad.argmax()]
                 raise ValueError(
-                    f"X holds NaN or inf in example {row}, at position {self.positions(index)[bad.argmax()]}."
+                    f"X holds NaN or inf in example {row}, at position "
+                    f"{self.positions(index)[bad.argmax()]}."
                 )
 
 
@@ -99,7 +105,8 @@ def _sized(X: Any) -> Any:
         X = np.asarray(X)
     if isinstance(X, str | dict) or not hasattr(X, "__getitem__") or getattr(X, "ndim", 1) == 0:
         raise TypeError(
-            f"X must be an array, a list of sequences, a Dataset or Examples, not {type(X).__name__}."
+            "X must be an array, a list of sequences, a Dataset or Examples, not "
+            f"{type(X).__name__}."
         )
     return X
 
@@ -172,6 +179,7 @@ def concatenate(parts: Sequence[Any]) -> Any:
     for row, part in enumerate(parts):
         if part.shape[1:] != parts[0].shape[1:]:
             raise ValueError(
-                f"Instances must have one shape, but there are {parts[0].shape[1:]} and, in entry {row}, {part.shape[1:]}."
+                f"Instances must have one shape, but there are {parts[0].shape[1:]} and, in entry "
+                f"{row}, {part.shape[1:]}."
             )
     return np.concatenate(parts)

@@ -47,7 +47,8 @@ def find_impossible(problem: Problem, strict: bool) -> Array:
             answer = (kb.assume(kb.worlds[0]) if kb.unknown else kb).deduce(z, context)
             example = f"for the labels {z} they give {answer!r} ({type(answer).__name__})"
         raise ValueError(
-            f"No labels can produce any of the targets. y[0] is {target!r} ({type(target).__name__}), "
+            f"No labels can produce any of the targets. y[0] is {target!r} "
+            f"({type(target).__name__}), "
             f"whereas in the rules of {kb.name}, {example}."
         )
     _warn(
@@ -104,8 +105,10 @@ def find_symmetries(observed: Observations, known: Sequence[Array | None]) -> li
     if found:
         sets = [kb.decode(orbit) for orbit in ambiguous_sets(found)]
         _warn(
-            f"The rules and targets cannot tell apart the labels {' or '.join(map(str, sets))}, so the model may "
-            f"satisfy the rules with the wrong concepts. Labelling one instance each of {kb.decode(base(found))} "
+            f"The rules and targets cannot tell apart the labels {' or '.join(map(str, sets))}, so "
+            "the model may "
+            "satisfy the rules with the wrong concepts. Labelling one instance each of "
+            f"{kb.decode(base(found))} "
             "settles it: pass concepts= or labelled=, and see suggest_labels."
         )
     return found
@@ -176,7 +179,8 @@ def warn_if_untaught(history: list[dict[str, Any]], shares: Array, problem: Prob
     used = np.flatnonzero(shares)
     if 2 * len(used) <= len(shares) and problem.data.lengths.sum() >= 20 * len(shares):
         _warn(
-            f"The model has collapsed: of {len(shares)} labels it predicts only {problem.kb.decode(used)}. {advice}"
+            f"The model has collapsed: of {len(shares)} labels it predicts only "
+            f"{problem.kb.decode(used)}. {advice}"
         )
     elif history:
         possible = max(1 - problem.observations.impossible.mean(), 1e-9)
@@ -186,5 +190,6 @@ def warn_if_untaught(history: list[dict[str, Any]], shares: Array, problem: Prob
             problem.data
         ) * _LOW_CONSISTENCY**length > 1:
             _warn(
-                f"Only {consistent:.0%} of predictions entailed their targets in the last epoch. {advice}"
+                f"Only {consistent:.0%} of predictions entailed their targets in the last epoch. "
+                f"{advice}"
             )

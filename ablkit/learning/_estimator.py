@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
-import copy
 import numbers
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray as Array
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted
-from tqdm.auto import tqdm
 
 from ablkit.knowledge import KnowledgeBase
 
 from . import _diagnostics, _inference
 from ._data import Data
 from ._explanation import Explanations, explain
-from ._fitting import make_curriculum, make_selector, race, race_length, start_run
-from ._problem import Problem, predict
-from ._run import Run
-from ._supervision import Labelled, check_targets
+from ._fitting import Fit, make_curriculum, make_selector
+from ._problem import predict
+from ._supervision import check_targets
+
+if TYPE_CHECKING:
+    from ablkit.perception._learner import Learner
 
 
 class AbductiveEstimator(BaseEstimator):
@@ -47,10 +47,15 @@ class AbductiveEstimator(BaseEstimator):
         Passes over the data. None leaves it to the model.
     n_concepts : int or None
         If set, each example is a single instance with this many concepts.
-    label_smoothing : float, default 0.2
-        The share of each soft label that is spread over all labels, for nets.
+    label_smoothing : float or None
+        The share of each soft label that is spread over all labels. Only nets take it, and
+        None is 0.2.
     target_noise : float, default 0
         The share of targets that are thought to be wrong.
+    balance : bool or None
+        Whether abduction divides each probability by its label's mean in the batch, so that
+        predicting one sequence for everything gains nothing. None does so where that would
+        be a perfect fit: if facts are unknown, or all targets are equal and there is no context.
     n_init : int, default 1
         Starts to try. The likeliest is kept, and the others are dropped early.
     early_stopping : bool, default False
@@ -85,7 +90,7 @@ class AbductiveEstimator(BaseEstimator):
         The examples whose targets follow from no labels. They are not trained on.
     ambiguous_labels_ : list of list
         Sets of labels that the rules and targets cannot tell apart.
-    label_shares_ : ndarray
+    label_shares_ : ndarray, or None after `partial_fit`
         How often the trained model predicts each label on the training data.
 
     Examples
@@ -98,6 +103,8 @@ class AbductiveEstimator(BaseEstimator):
     True
     """
 
+    label_shares_: Array | None
+
     def __init__(
         self,
         perception: Any = None,
@@ -108,8 +115,9 @@ class AbductiveEstimator(BaseEstimator):
         curriculum: Any = "auto",
         max_epochs: int | None = None,
         n_concepts: int | None = None,
-        label_smoothing: float = 0.2,
+        label_smoothing: float | None = None,
         target_noise: float = 0.0,
+        balance: bool | None = None,
         n_init: int = 1,
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
@@ -128,6 +136,7 @@ class AbductiveEstimator(BaseEstimator):
         self.n_concepts = n_concepts
         self.label_smoothing = label_smoothing
         self.target_noise = target_noise
+        self.balance = balance
         self.n_init = n_init
         self.early_stopping = early_stopping
         self.validation_fraction = validation_fraction
@@ -165,142 +174,82 @@ class AbductiveEstimator(BaseEstimator):
         """Make one more pass, over these examples. The arguments are those of `fit`."""
         return self._train(X, y, concepts, labelled, online=True)
 
-    def _train(
-        self, X: Any, y: Any, concepts: Any, labelled: tuple[Any, Any] | None, online: bool
-    ) -> Self:
-        from ablkit.perception._building import make_learner
-
-        kb = self._check_parameters(online)
-        resumed = (online or self.warm_start) and hasattr(self, "_learner")
-        selector, curriculum = (
-            make_selector(self.selector),
-            make_curriculum(self.curriculum, self.tau),
-        )
-        data = self._data(X, reset=not resumed)
-        problem = Problem(self.kb_ if resumed and kb.learnable else kb, data, y, concepts)
-        scheduling = None
-        if curriculum is not None and curriculum.needs_concepts:
-            if problem.known is None:
-                raise ValueError(
-                    f"{curriculum!r} schedules by concept labels: call fit(X, y, concepts=Z)."
-                )
-            scheduling, problem.known = problem.known, None
-        longest = int(data.lengths.max())
-        separate = labelled and Labelled.separate(*labelled, kb, self.n_concepts, longest)
-        impossible = _diagnostics.find_impossible(problem, strict=not online)
-        symmetries = (
-            []
-            if online
-            else _diagnostics.find_symmetries(
-                problem.observations, [problem.known, separate and separate.codes]
-            )
-        )
-
-        past = self.history_ if resumed else []
-        entropy = int(check_random_state(self.random_state).randint(2**31))
-        seeds = (
-            np.random.default_rng([entropy, len(past)])
-            .integers(2**31, size=1 + self.n_init)
-            .tolist()
-        )
-        checkpoint = None
-        if self.checkpoint is not None:
-            from ablkit.storage._checkpoint import Checkpoint
-
-            checkpoint = Checkpoint(self.checkpoint, self.get_params(deep=False), problem, seeds)
-            seeds = checkpoint.seeds
-        runs: list[Run] = []
+    def _train(self, X: Any, y: Any, concepts: Any, labelled: Any, online: bool) -> Self:
+        resumed = (online or self.warm_start) and hasattr(self, "history_")
+        kb = self._check_parameters(resumed, online)
+        data = self._data(X) if resumed else Data(X, self.n_concepts)
+        kb = self.kb_ if resumed and kb.learnable else kb
+        fit = Fit(self, kb, data, (y, concepts, labelled), resumed, online)
         with _inference.own_torch_seed():
-            for seed in seeds[1 : 2 if resumed else None]:
-                learner = (
-                    self._learner
-                    if resumed
-                    else make_learner(
-                        self.perception, kb, self.n_concepts, longest, self.label_smoothing
-                    )
-                )
-                own = self.selector_ if resumed and online else copy.deepcopy(selector)
-                runs.append(
-                    start_run(
-                        self,
-                        problem,
-                        learner,
-                        own,
-                        curriculum,
-                        scheduling,
-                        separate,
-                        (seeds[0], seed),
-                        online,
-                    )
-                )
-                if not resumed:
-                    runs[-1].seed_rules()
-                if not (resumed and online):
-                    own.start(runs[-1].task, np.random.default_rng(seed))
-            if checkpoint is not None:
-                checkpoint.restore(runs[0])
+            fit.start()
             try:
-                self._drive(runs, checkpoint, quiet=online)
+                fit.train()
             except KeyboardInterrupt:
-                runs[0].learner.interrupt()
-                self._keep(runs[0], past, impossible, symmetries, sample=256)
+                fit.runs[0].learner.interrupt()
+                self._keep(fit, hurried=True)
                 raise
-            runs[0].finish()
-            self._keep(runs[0], past, impossible, symmetries, sample=None)
+            self._keep(fit, hurried=False)
         if not online:
-            _diagnostics.warn_if_untaught(self.history_, self.label_shares_, problem)
+            self.label_shares_ = _diagnostics.label_shares(fit.problem, self._learner)
+            _diagnostics.warn_if_untaught(self.history_, self.label_shares_, fit.problem)
         return self
 
-    def _drive(self, runs: list[Run], checkpoint: Any, quiet: bool) -> None:
-        total, done = race_length(len(runs), runs[0].schedule.total), runs[0].schedule.step
-        hidden = (True if quiet else None) if self.verbose is None else not self.verbose
-        with tqdm(total=total, initial=done, disable=hidden, unit="step", desc="fit") as bar:
+    def _new_learner(self, longest: int) -> Learner:
+        from ablkit.perception._building import make_learner
 
-            def on_epoch(run: Run) -> None:
-                row = run.history[-1]
-                bar.set_postfix(
-                    loss=f"{row['loss']:.3f}", consistent=f"{row['consistent']:.1%}", refresh=False
-                )
-                if checkpoint is not None and len(runs) == 1:
-                    checkpoint.write(run)
-
-            race(runs, bar.update, on_epoch)
-
-    def _keep(
-        self,
-        run: Run,
-        past: list[dict[str, Any]],
-        impossible: Array,
-        symmetries: list[Array],
-        sample: int | None,
-    ) -> None:
-        self._learner, self.perception_, self.selector_ = (
-            run.learner,
-            run.learner.model,
-            run.selector,
+        assert self.kb is not None
+        return make_learner(
+            self.perception, self.kb, self.n_concepts, longest, self.label_smoothing
         )
-        steps = past[-1]["step"] if past else 0
-        self.history_ = past + [
-            row | {"epoch": row["epoch"] + len(past), "step": row["step"] + steps}
-            for row in run.history
-        ]
-        self.phases_ = run.schedule.records
-        self.impossible_ = impossible
-        self.ambiguous_labels_ = [
-            run.problem.kb.decode(orbit) for orbit in _diagnostics.ambiguous_sets(symmetries)
-        ]
-        self._layout["to_label"] = _diagnostics.base(symmetries)
-        self.facts_, self.group_facts_ = _inference.induce_facts(run.problem, run.learner, sample)
-        self.kb_ = run.problem.kb.assume(self.facts_) if self.facts_ else run.problem.kb
-        self.label_shares_ = _diagnostics.label_shares(run.problem, run.learner)
 
-    def _check_parameters(self, online: bool) -> KnowledgeBase:
+    def _keep(self, fit: Fit, hurried: bool) -> None:
+        run, past, kb = fit.runs[0], fit.past, fit.runs[0].problem.kb
+        self._learner: Learner = run.learner
+        self.perception_, self.selector_ = run.learner.model, run.selector
+        longest = self._layout["longest"] if fit.resumed else fit.longest
+        self._layout: dict[str, Any] = {
+            "shape": run.problem.data.instance_shape,
+            "longest": longest,
+            "to_label": _diagnostics.base(fit.symmetries),
+        }
+        before = {"epoch": len(past), "step": run.settings.steps_before}
+        rows = [row | {key: row[key] + n for key, n in before.items()} for row in run.history]
+        self.history_: list[dict[str, Any]] = past + rows
+        self.phases_, self.impossible_ = run.schedule.records, fit.impossible
+        self.ambiguous_labels_ = list(map(kb.decode, _diagnostics.ambiguous_sets(fit.symmetries)))
+        self.facts_, self.group_facts_ = _inference.induce_facts(
+            run.problem, run.learner, 256 if hurried else None
+        )
+        self.kb_: KnowledgeBase = kb.assume(self.facts_) if self.facts_ else kb
+        self.label_shares_ = None
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. A nested one, such as `selector__top_k`, works on a name or None too."""
+        nested = {key.partition("__")[0] for key in params if "__" in key}
+        super().set_params(**{key: value for key, value in params.items() if "__" not in key})
+        if "selector" in nested and isinstance(self.selector, str):
+            self.selector = make_selector(self.selector)
+        if "curriculum" in nested and isinstance(self.curriculum, str):
+            self.curriculum = make_curriculum(
+                "cabl" if self.curriculum == "auto" else self.curriculum, None
+            )
+        if "perception" in nested and self.perception is None and self.kb is not None:
+            from ablkit.perception import default_net
+
+            self.perception = default_net(len(self.kb.labels) * (self.n_concepts or 1))
+        return super().set_params(**{key: value for key, value in params.items() if "__" in key})
+
+    def _check_parameters(self, resumed: bool, online: bool) -> KnowledgeBase:
         if not isinstance(self.kb, KnowledgeBase):
             raise TypeError(f"kb must come from load_kb(...), but it is {self.kb!r}.")
         for name in ("tau", "max_epochs", "n_concepts", "n_init", "n_iter_no_change"):
             if getattr(self, name) is not None or name.startswith("n_i"):
                 check_scalar(getattr(self, name), name, numbers.Integral, min_val=1)
-        for name in ("label_smoothing", "target_noise", "validation_fraction"):
+        for name in (
+            "target_noise",
+            "validation_fraction",
+            *["label_smoothing"] * (self.label_smoothing is not None),
+        ):
             ends = "neither" if name == "validation_fraction" else "left"
             check_scalar(
                 getattr(self, name),
@@ -312,20 +261,21 @@ class AbductiveEstimator(BaseEstimator):
             )
         if online and (self.early_stopping or self.n_init > 1 or self.checkpoint is not None):
             raise ValueError(
-                "partial_fit makes a single pass, so it takes no early_stopping, n_init or checkpoint."
+                "partial_fit makes a single pass, so it takes no early_stopping, n_init or "
+                "checkpoint."
             )
+        if resumed and self.n_init > 1:
+            raise ValueError("A warm start goes on from one model, so it takes no n_init.")
         if self.warm_start and self.checkpoint is not None:
             raise ValueError("A checkpoint resumes a fit by itself; leave warm_start off.")
         return self.kb
 
-    def _data(self, X: Any, reset: bool = False) -> Data:
-        data = Data(X, self.n_concepts)
-        shape = list(data.instances(np.zeros(1, np.int64)).shape[1:])
-        if reset:
-            self._layout: dict[str, Any] = {"shape": shape, "longest": int(data.lengths.max())}
-        elif np.prod(shape) != np.prod(self._layout["shape"]):
+    def _data(self, X: Any) -> Data:
+        data, known = Data(X, self.n_concepts), self._layout["shape"]
+        if np.prod(data.instance_shape) != np.prod(known):
             raise ValueError(
-                f"X has instances of shape {tuple(shape)}, but the model was fitted on {tuple(self._layout['shape'])}."
+                f"X has instances of shape {tuple(data.instance_shape)}, but the model was fitted "
+                f"on {tuple(known)}."
             )
         return data
 

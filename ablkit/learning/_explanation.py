@@ -120,7 +120,8 @@ def _row(entry: Explanation) -> str:
         )
         picture = "" if shared else pictures[i] + "<br>"
         tiles.append(
-            f"<span style='display:inline-block;text-align:center;margin:2px 4px'>{picture}{caption}</span>"
+            "<span style='display:inline-block;text-align:center;margin:2px "
+            f"4px'>{picture}{caption}</span>"
         )
     candidates = "<br>".join(
         f"{chance:.1%} &nbsp;{text(_words(labels))}" for labels, chance in entry.candidates
@@ -149,7 +150,8 @@ def _picture(instance: Any) -> str:
     scaled = (image.astype(float) - image.min()) * 255 / (np.ptp(image.astype(float)) or 1)
     Image.fromarray(scaled.astype(np.uint8)).save(buffer := io.BytesIO(), "png")
     source = base64.b64encode(buffer.getvalue()).decode()
-    return f"<img alt='' height=48 style='image-rendering:pixelated' src='data:image/png;base64,{source}'>"
+    style = "height:48px;image-rendering:pixelated"
+    return f"<img alt='' style='{style}' src='data:image/png;base64,{source}'>"
 
 
 def explain(

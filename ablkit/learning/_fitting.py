@@ -1,20 +1,25 @@
-"""Sets a fit up, and drives its runs: restarts, progress and checkpoints."""
+"""Sets one call of `fit` or `partial_fit` up, and drives its runs."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray as Array
 from sklearn.base import clone
+from sklearn.utils import check_random_state
+from tqdm.auto import tqdm
 
 from ablkit.extension import registry
+from ablkit.knowledge import KnowledgeBase
 
+from . import _diagnostics
 from ._curriculum import Curriculum, Phase
+from ._data import Data
 from ._problem import Problem, predict
+from ._restarts import race, race_length
 from ._run import Run, Settings
 from ._schedule import Schedule
 from ._selector import Selector
@@ -26,7 +31,7 @@ if TYPE_CHECKING:
 
     from ._estimator import AbductiveEstimator
 
-_JUDGED_INSTANCES = 4096
+_SAMPLED_INSTANCES = 1024
 
 
 def make_selector(selector: Any) -> Selector:
@@ -48,99 +53,157 @@ def _make(kind: str, given: Any, base: type) -> Any:
     made = registry().find(kind, given)() if isinstance(given, str) else given
     if not isinstance(made, base):
         raise TypeError(
-            f"{kind} must be a registered name or an instance of ablkit.{base.__name__}, not {given!r}."
+            f"{kind} must be a registered name or an instance of ablkit.{base.__name__}, not "
+            f"{given!r}."
         )
     return clone(made)
 
 
-def start_run(
-    estimator: AbductiveEstimator,
-    problem: Problem,
-    learner: Learner,
-    selector: Selector,
-    curriculum: Curriculum | None,
-    concepts: Array | None,
-    separate: Labelled | None,
-    seeds: tuple[int, int],
-    online: bool,
-) -> Run:
-    """Plan one run. All runs of a fit share `seeds[0]`, which holds examples out."""
-    data, kb = problem.data, problem.kb
-    fraction = (
-        estimator.validation_fraction if estimator.early_stopping else learner.validation_fraction
-    )
-    order = np.random.default_rng(seeds[0]).permutation(len(data))
-    held_out, examples = map(np.sort, np.split(order, [math.ceil(fraction * len(data))]))
-    if len(examples) == 0:
-        raise ValueError(
-            f"Holding out {fraction:.0%} of {len(data)} example(s) leaves none to train on."
+class Fit:
+    """All that can be checked before training, and then the training.
+
+    A fit is `resumed` if it goes on from the estimator's fitted model, and `online` if it
+    is one pass of `partial_fit`. `runs[0]` is the run to keep.
+    """
+
+    def __init__(
+        self,
+        estimator: AbductiveEstimator,
+        kb: KnowledgeBase,
+        data: Data,
+        supervision: tuple[Any, Any, Any],
+        resumed: bool,
+        online: bool,
+    ) -> None:
+        y, concepts, labelled = supervision
+        self.estimator, self.resumed, self.online = estimator, resumed, online
+        self.past: list[dict[str, Any]] = estimator.history_ if resumed else []
+        self.runs: list[Run] = []
+        self._selector = make_selector(estimator.selector)
+        self._curriculum = make_curriculum(estimator.curriculum, estimator.tau)
+        self.problem = problem = Problem(kb, data, y, concepts)
+        self._scheduling_labels = None
+        if self._curriculum is not None and self._curriculum.needs_concepts:
+            if problem.known is None:
+                raise ValueError(
+                    f"{self._curriculum!r} schedules by concept labels: call fit(X, y, concepts=Z)."
+                )
+            self._scheduling_labels, problem.known = problem.known, None
+        self.longest = int(data.lengths.max())
+        self._separate, known = None, [problem.known]
+        if labelled is not None:
+            instances, labels = labelled
+            self._separate = Labelled.separate(
+                instances, labels, kb, estimator.n_concepts, self.longest
+            )
+            known.append(self._separate.codes)
+        self.impossible = _diagnostics.find_impossible(problem, strict=not online)
+        self.symmetries = (
+            [] if online else _diagnostics.find_symmetries(problem.observations, known)
         )
-    task = Task(kb, problem.observations, estimator.tau, concepts, partial(predict, learner, data))
-    phases = [Phase.whole(kb)] if curriculum is None else curriculum.plan(task)
-    if not phases or phases[-1].examples is not None or set(phases[-1].labels) != set(kb.labels):
-        raise ValueError(
-            f"The last phase of {curriculum!r} must cover all labels and all examples."
+
+        entropy = int(check_random_state(estimator.random_state).randint(2**31))
+        rng = np.random.default_rng([entropy, len(self.past)])
+        # The first seed holds examples out, and each other starts a run.
+        self._seeds = rng.integers(2**31, size=1 + estimator.n_init).tolist()
+        self._checkpoint = None
+        if estimator.checkpoint is not None:
+            from ablkit.storage._checkpoint import Checkpoint
+
+            params = estimator.get_params(deep=False)
+            self._checkpoint = Checkpoint(estimator.checkpoint, params, problem, self._seeds)
+            self._seeds = self._checkpoint.seeds
+
+    def start(self) -> None:
+        """Build the runs."""
+        self.runs = [self._start(seed) for seed in self._seeds[1:]]
+        if self._checkpoint is not None:
+            self._checkpoint.restore(self.runs[0])
+
+    def train(self) -> None:
+        """Train until one run is left and has finished."""
+        runs, verbose = self.runs, self.estimator.verbose
+        hidden = (self.online or None) if verbose is None else not verbose
+        total, done = race_length(len(runs), runs[0].schedule.total), runs[0].schedule.step
+        with tqdm(total=total, initial=done, disable=hidden, unit="step", desc="fit") as bar:
+
+            def on_epoch(run: Run) -> None:
+                row = run.history[-1]
+                bar.set_postfix(
+                    loss=f"{row['loss']:.3f}", consistent=f"{row['consistent']:.1%}", refresh=False
+                )
+                if self._checkpoint is not None and len(runs) == 1:
+                    self._checkpoint.write(run)
+
+            race(runs, bar.update, on_epoch)
+        runs[0].finish()
+
+    def _start(self, seed: int) -> Run:
+        estimator, problem, data = self.estimator, self.problem, self.problem.data
+        learner = estimator._learner if self.resumed else estimator._new_learner(self.longest)
+        fraction = (
+            estimator.validation_fraction
+            if estimator.early_stopping
+            else learner.validation_fraction
         )
-    if online:
-        phases = phases[-1:] if learner.is_trained else phases
-    n_instances = int(data.sizes[examples].sum())
-    batch_size = max(1, round(learner.batch_size(n_instances) * len(examples) / n_instances))
-    epochs = (
-        1
-        if online
-        else estimator.max_epochs or learner.epochs(math.ceil(len(examples) / batch_size))
-    )
-    schedule = Schedule(phases, examples, problem.groups, batch_size, epochs, seeds[1])
-    labelled = problem.labelled(examples, separate)
-    sample = np.sort(order[len(held_out) :][: max(1, round(1024 / data.sizes.mean()))])
-    instances = data.instances(sample)
-    data.check_finite(sample, instances)
-    learner.begin(
-        instances, data.positions(sample), None if online else schedule.total, seeds[1], labelled
-    )
-    patience = estimator.n_iter_no_change if estimator.early_stopping else None
-    before = estimator.history_[-1]["step"] if learner.is_trained and estimator.history_ else 0
-    # partial_fit has no end, so it counts as long as a typical fit on its data.
-    horizon = (
-        schedule.per_epoch * learner.epochs(schedule.per_epoch)
-        if online
-        else before + schedule.total
-    )
-    settings = Settings(estimator.target_noise, patience, before, horizon)
-    return Run(problem, learner, selector, schedule, task, settings, labelled, held_out)
+        order = np.random.default_rng(self._seeds[0]).permutation(len(data))
+        held_out, shuffled = np.split(order, [math.ceil(fraction * len(data))])
+        if len(shuffled) == 0:
+            raise ValueError(
+                f"Holding out {fraction:.0%} of {len(data)} example(s) leaves none to train on."
+            )
+        model = partial(predict, learner, data)
+        task = Task(problem.kb, problem.observations, estimator.tau, self._scheduling_labels, model)
+        schedule = self._schedule(task, learner, np.sort(shuffled), seed)
 
+        labelled = problem.labelled(np.sort(shuffled), self._separate)
+        sample = np.sort(shuffled[: max(1, round(_SAMPLED_INSTANCES / data.sizes.mean()))])
+        data.check_finite(sample, instances := data.instances(sample))
+        steps = None if self.online else schedule.total
+        learner.begin(instances, data.positions(sample), steps, seed, labelled)
+        if self.resumed and self.online:
+            selector = estimator.selector_
+        else:
+            selector = clone(self._selector)
+            selector.start(task, np.random.default_rng(seed))
 
-def race(runs: list[Run], on_step: Callable[[], Any], on_epoch: Callable[[Run], None]) -> None:
-    """Train, dropping the less likely half of `runs` at set points, until one is left."""
-    problem = runs[0].problem
-    count = max(1, int(_JUDGED_INSTANCES / problem.data.sizes.mean()))
-    judged = np.setdiff1d(np.arange(len(problem.data)), runs[0].held_out)
-    judged = (
-        judged[np.argsort(problem.groups[judged], kind="stable")]
-        if problem.groups.any()
-        else np.random.default_rng(0).permutation(judged)
-    )
-    for until, kept in race_plan(len(runs), runs[0].schedule.total):
-        for run in runs:
-            run.train(until, on_step, on_epoch)
-        if len(runs) > 1:
-            runs.sort(key=lambda run: -run.merit(judged[:count]))
-            del runs[kept:]
+        before = self.past[-1]["step"] if self.past else 0
+        # partial_fit has no end, so it counts as long as a usual fit on its data.
+        usual = schedule.per_epoch * learner.epochs(schedule.per_epoch)
+        patience = estimator.n_iter_no_change if estimator.early_stopping else None
+        settings = Settings(
+            estimator.target_noise,
+            self._balances(),
+            patience,
+            before,
+            usual if steps is None else before + steps,
+        )
+        run = Run(problem, learner, selector, schedule, task, settings, labelled, np.sort(held_out))
+        if not self.resumed:
+            run.seed_rules()
+        return run
 
+    def _balances(self) -> bool:
+        if self.estimator.balance is not None:
+            return self.estimator.balance
+        problem = self.problem
+        # A few examples, as in one call of partial_fit, may share a target by chance.
+        constant = len(problem.targets) > 16 and len(set(problem.targets)) == 1
+        return bool(problem.kb.unknown) or (
+            constant and problem.data.contexts is None and problem.known is None
+        )
 
-def race_plan(n_runs: int, total: int) -> list[tuple[int, int]]:
-    """Return the steps at which runs are compared, each with how many stay."""
-    rounds = math.ceil(math.log2(n_runs))
-    cuts = [
-        (max(1, round(total * 0.4 * (i + 2) / (rounds + 1))), math.ceil(n_runs / 2 ** (i + 1)))
-        for i in range(rounds)
-    ]
-    return [*cuts, (total, 1)]
-
-
-def race_length(n_runs: int, total: int) -> int:
-    """Return the number of steps that `race` takes over all runs."""
-    steps = done = 0
-    for until, kept in race_plan(n_runs, total):
-        steps, done, n_runs = steps + n_runs * (until - done), until, kept
-    return steps
+    def _schedule(self, task: Task, learner: Learner, examples: Array, seed: int) -> Schedule:
+        phases = [Phase.whole(task.kb)]
+        if self._curriculum is not None and not (self.resumed and self.online):
+            phases = self._curriculum.plan(task)
+        if not phases or phases[-1].examples is not None or not phases[-1].mask(task.kb).all():
+            raise ValueError(
+                f"The last phase of {self._curriculum!r} must cover all labels and all examples."
+            )
+        n_instances = int(self.problem.data.sizes[examples].sum())
+        size = max(1, round(learner.batch_size(n_instances) * len(examples) / n_instances))
+        epochs = self.estimator.max_epochs or learner.epochs(math.ceil(len(examples) / size))
+        return Schedule(
+            phases, examples, self.problem.groups, size, 1 if self.online else epochs, seed
+        )

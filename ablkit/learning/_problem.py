@@ -33,7 +33,8 @@ class Problem:
         if data.groups is not None:
             if not kb.unknown and not kb.facts:
                 raise ValueError(
-                    "groups says which examples share unknown facts, but the knowledge base has none."
+                    "groups says which examples share unknown facts, but the knowledge base has "
+                    "none."
                 )
             numbers: dict[Any, int] = {}
             self.groups = np.array(
@@ -88,10 +89,11 @@ class Problem:
     def labelled(self, examples: Array, separate: Labelled | None) -> Labelled | None:
         """Gather every instance of `examples` that has a known label, and the `separate` ones."""
         parts = [] if separate is None else [separate]
-        for chunk in self.data.chunks(examples) if self.known is not None else ():
-            codes = self.known[self.observations.rows(chunk)].reshape(
-                self.data.sizes[chunk].sum(), -1
-            )  # type: ignore[index]
+        for chunk in self.data.chunks(examples):
+            if self.known is None:
+                break
+            codes = self.known[self.observations.rows(chunk)]
+            codes = codes.reshape(self.data.sizes[chunk].sum(), -1)
             picks = np.flatnonzero((codes >= 0).any(axis=1))
             if len(picks) and sum(map(len, parts)) < 50_000:
                 instances = take(self.data.instances(chunk), picks)
@@ -121,6 +123,7 @@ def checked(log_proba: Array, data: Data, index: Array, instances: Any) -> Array
     if math.isnan(log_proba.max()):
         data.check_finite(index, instances)
         raise FloatingPointError(
-            "The model's output is NaN, although its input is finite. Lower the learning rate, or scale X."
+            "The model's output is NaN, although its input is finite. Lower the learning rate, or "
+            "scale X."
         )
     return log_proba

@@ -32,6 +32,7 @@ class Settings:
     """What the loop reads of the estimator. Progress counts `steps_before`, up to `horizon`."""
 
     target_noise: float
+    balance: bool
     patience: int | None
     steps_before: int
     horizon: int
@@ -73,11 +74,10 @@ class Run:
         progress = min(
             1.0, (self.settings.steps_before + self.schedule.step - 1) / self.settings.horizon
         )
-        batch = phase.narrow(
-            problem.batch(
-                index, log_proba[:own], self.rng, lambda: learner.features()[:own], progress
-            )
+        batch = problem.batch(
+            index, log_proba[:own], self.rng, lambda: learner.features()[:own], progress
         )
+        batch = phase.narrow(batch.balanced() if self.settings.balance else batch)
         labels = self._supervise(phase, batch, index)
         abduced = time.perf_counter()
 
@@ -141,7 +141,7 @@ class Run:
         return labels
 
     def _trust(self, batch: Batch) -> Array:
-        """Return the probability that each target is right, if a wrong one is that of random labels."""
+        """Return the chance that each target is right; a wrong one is that of random labels."""
         noise, spaces = self.settings.target_noise, batch.spaces
         live = np.isfinite(batch.log_proba)
         flat = np.where(live, -np.log(live.sum(axis=1, keepdims=True)), -np.inf)
@@ -193,10 +193,13 @@ class Run:
 
     def _refit_rules(self, examples: Array) -> None:
         problem, kb = self.problem, self.problem.kb
+        rng = np.random.default_rng([self.schedule.seed, len(self.history), 2])
         sequences, contexts, targets = [], [], []
         for _, batch in problem.perceive(self.learner, np.setdiff1d(examples, self.held_out)):
             observed = batch.observations
-            codes = np.split(batch.spaces.best(batch.log_proba), observed.offsets[1:-1])
+            # The best candidates would fit the targets too well; draws keep the fit unbiased.
+            drawn = batch.spaces.best(batch.log_proba + rng.gumbel(size=batch.log_proba.shape))
+            codes = np.split(drawn, observed.offsets[1:-1])
             for row, context, target in zip(
                 codes, observed.contexts, observed.targets, strict=True
             ):

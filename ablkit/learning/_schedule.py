@@ -76,7 +76,7 @@ class Schedule:
                 pool, min(self._size, len(pool)), replace=False
             )
         if self._order[0] != epoch:
-            self._order = epoch, self._shuffled(np.random.default_rng([self.seed, epoch]))
+            self._order = epoch, self.shuffled(np.random.default_rng([self.seed, epoch]))
         order = self._order[1]
         start, stop = (len(order) * t // self.per_epoch for t in (turn, turn + 1))
         return self.phases[self.current], order[start:stop]
@@ -87,7 +87,7 @@ class Schedule:
             return True
         return taken > 0 and taken % _PROBE_EVERY == 0 and self.phases[self.current].is_over(task)
 
-    def _shuffled(self, rng: np.random.Generator) -> Array:
+    def shuffled(self, rng: np.random.Generator) -> Array:
         """Shuffle the examples, keeping each group together."""
         order = rng.permutation(self._examples)
         if not self._groups.any():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -79,6 +79,11 @@ class Batch:
         favouring a label everywhere.
         """
         return self.log_proba - np.log(np.exp(self.log_proba).mean(axis=0) + 1e-300)
+
+    def balanced(self) -> Batch:
+        """Return the batch with `log_ratio`, normalised, as its `log_proba`."""
+        ratio = self.log_ratio
+        return replace(self, log_proba=ratio - np.logaddexp.reduce(ratio, axis=1, keepdims=True))
 
     @cached_property
     def evidence(self) -> Array:
@@ -158,4 +163,4 @@ class Selector(BaseEstimator, ABC):
 
     def set_state(self, state: dict[str, Any]) -> None:
         """Take up what `get_state` returned."""
-        vars(self).update(state)
+        self.__dict__.update(state)

@@ -18,7 +18,8 @@ def check_targets(y: Any, count: int) -> list[Any]:
     """Return hashable Python values, with big integers intact. None is no target."""
     if y is None:
         raise ValueError(
-            "This estimator requires y to be passed, but the target y is None. For no targets, pass [None] * len(X)."
+            "This estimator requires y to be passed, but the target y is None. For no targets, "
+            "pass [None] * len(X)."
         )
     if not hasattr(y, "__len__") and hasattr(y, "__array__"):
         y = np.asarray(y)
@@ -26,7 +27,8 @@ def check_targets(y: Any, count: int) -> list[Any]:
     targets = list(map(plain, y.tolist() if hasattr(y, "tolist") else y))
     if len(targets) != count:
         raise ValueError(
-            f"X and y have inconsistent numbers of samples: {count} examples and {len(targets)} targets."
+            f"X and y have inconsistent numbers of samples: {count} examples and {len(targets)} "
+            "targets."
         )
     for row, target in enumerate(targets):
         try:
@@ -36,7 +38,8 @@ def check_targets(y: Any, count: int) -> list[Any]:
                 raise TypeError
         except TypeError:
             raise ValueError(
-                f"y[{row}] is {target!r}. A target must be hashable and finite; None means no target."
+                f"y[{row}] is {target!r}. A target must be hashable and finite; None means no "
+                "target."
             ) from None
     return targets
 
@@ -59,7 +62,8 @@ def check_concepts(concepts: Any, lengths: Array, kb: KnowledgeBase) -> Array:
             code = -1 if _is_missing(label) else index.get(label)
             if code is None or (code >= 0 and not allowed[position, code]):
                 raise ValueError(
-                    f"concepts[{number}][{position}] is {label!r}, which is not a label there. Use None if it is unknown."
+                    f"concepts[{number}][{position}] is {label!r}, which is not a label there. Use "
+                    "None if it is unknown."
                 )
             codes.append(code)
     return np.array(codes, np.int64)

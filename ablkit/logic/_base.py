@@ -86,9 +86,9 @@ class LogicKB(KnowledgeBase):
         return self.sources[name]
 
     @property
-    def atoms(self) -> dict[str, Any]:
-        """The labels that are atoms, by name."""
-        return {label: label for label in self.labels if type(label) is str}
+    def atoms(self) -> list[str]:
+        """The labels that are atoms."""
+        return [label for label in self.labels if type(label) is str]
 
     def fact(self, name: str, value: Any) -> Struct:
         """Return the unknown fact `name` with `value` as its last argument."""
@@ -149,7 +149,7 @@ class LogicKB(KnowledgeBase):
 
     @cached_property
     def _view(self) -> dict[Clause, Rule]:
-        return view(self.database, self._queries, self.atoms)
+        return view(self.database, self._queries, frozenset(self.atoms))
 
     @property
     def _queries(self) -> list[Functor]:
@@ -203,7 +203,8 @@ class LogicKB(KnowledgeBase):
         if not self._queries:
             raise KnowledgeError(
                 f"{self.name} defines neither {self.query}(Labels, Target) nor "
-                f"{self.query}(Labels, Context, Target).{self._hint(self.query)} Name the predicate with query=."
+                f"{self.query}(Labels, Context, Target).{self._hint(self.query)} Name the "
+                "predicate with query=."
             )
         callers: dict[Functor, Clause] = {}
         pending = list(self._queries)

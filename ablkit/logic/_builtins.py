@@ -50,7 +50,8 @@ def _disjunction(
     it: Interpreter, branch: Branch, scope: Scope, left: Term, right: Term
 ) -> tuple[Branches, sym.Value]:
     if type(left) is Struct and functor(left) in (("->", 2), ("*->", 2)):
-        return _conditional(it, branch, scope, *left.args, right, soft=left.name == "*->")
+        test, then = left.args
+        return _conditional(it, branch, scope, test, then, right, soft=left.name == "*->")
     found, cut = it.run(conjunction(left), branch, scope)
     for rest in branch.given(sym.not_(cut)):
         more, later = it.run(conjunction(right), rest, scope)
@@ -74,7 +75,8 @@ def _conditional(
     )
     if len(proofs) > 1 and not binds:
         proofs = [proofs[0]._replace(guard=sym.any_([proof.guard for proof in proofs]))]
-    found, cut, unproved = [], False, True
+    found: Branches = []
+    cut, unproved = False, True
     for proof in proofs:
         for chosen in proof.given(sym.and_(branch.guard, soft or unproved, sym.not_(cut))):
             more, later = it.run(conjunction(then), chosen, scope)

@@ -36,7 +36,7 @@ class _Nil:
         return "[]"
 
 
-NIL = _Nil()
+NIL: Term = _Nil()
 """The empty list."""
 
 CONS = "[|]"
@@ -219,7 +219,8 @@ def to_term(value: Any) -> Term:
     if hasattr(value, "tolist"):
         return to_term(plain(value))
     raise KnowledgeError(
-        f"{value!r} cannot be passed to a logic program: use numbers, strings, Booleans, lists or dicts."
+        f"{value!r} cannot be passed to a logic program: use numbers, strings, Booleans, lists or "
+        "dicts."
     )
 
 

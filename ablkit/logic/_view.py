@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from ablkit.knowledge import Rule
 
@@ -55,8 +54,8 @@ def indicator(key: Functor) -> str:
     return f"{key[0]}/{key[1]}"
 
 
-def view(database: Database, query: list[Functor], labels: Mapping[str, Any]) -> dict[Clause, Rule]:
-    """Describe the user's clauses. `labels` maps each label that is an atom to itself."""
+def view(database: Database, query: list[Functor], labels: frozenset[str]) -> dict[Clause, Rule]:
+    """Describe the user's clauses. `labels` are those that are atoms."""
     clauses = [clause for clause in database.clauses if clause.place]
     by_name: dict[str, set[Functor]] = {}
     for clause in clauses:
@@ -75,11 +74,11 @@ def view(database: Database, query: list[Functor], labels: Mapping[str, Any]) ->
                 for t in subterms(arg)
                 if type(t) in (str, Struct)
             }
-            mentioned |= (names | ({key[0]} if key[1] == 1 else set())) & labels.keys()
+            mentioned |= (names | ({key[0]} if key[1] == 1 else set())) & labels
             if goal is not clause.head:
                 # A name among the arguments may be called by a higher-order predicate.
-                body |= {key, *(k for name in names - labels.keys() for k in by_name.get(name, ()))}
-                made |= set() if key in _TESTS else names & labels.keys()
+                body |= {key, *(k for name in names - labels for k in by_name.get(name, ()))}
+                made |= set() if key in _TESTS else names & labels
         needs = _needs(clause, unbound.get(functor(clause.head), set()), implicit, labels)
         made |= {
             t
@@ -89,10 +88,9 @@ def view(database: Database, query: list[Functor], labels: Mapping[str, Any]) ->
         rules[clause] = Rule(
             indicator(functor(clause.head)),
             frozenset(map(indicator, body)),
-            *(
-                frozenset(labels[name] for name in names)
-                for names in (mentioned, needs, made - needs)
-            ),
+            frozenset(mentioned),
+            frozenset(needs),
+            frozenset(made - needs),
             clause.text,
             clause.place,
         )
@@ -104,7 +102,7 @@ def _bound_by_head(clause: Clause, free: set[int]) -> list[Term]:
 
 
 def _needs(
-    clause: Clause, free: set[int], implicit: set[Functor], labels: Mapping[str, Any]
+    clause: Clause, free: set[int], implicit: set[Functor], labels: frozenset[str]
 ) -> set[str]:
     """Find the labels that a clause requires of its inputs before it can cut or succeed."""
     inputs = list(subterms(Struct("", tuple(_bound_by_head(clause, free)))))

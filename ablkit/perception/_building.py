@@ -18,9 +18,15 @@ from ._learner import Learner
 from ._net_learner import NetLearner
 from ._nets import default_net
 
+_SMOOTHING = 0.2
+
 
 def make_learner(
-    perception: Any, kb: KnowledgeBase, n_concepts: int | None, longest: int, smoothing: float
+    perception: Any,
+    kb: KnowledgeBase,
+    n_concepts: int | None,
+    longest: int,
+    smoothing: float | None,
 ) -> Learner:
     """Return a learner around a copy of the user's model or models."""
     allowed = kb.allowed(longest)
@@ -32,7 +38,8 @@ def make_learner(
         )
         if covered != list(range(longest)):
             raise ValueError(
-                f"perception must name each of the positions 0 to {longest - 1} once, but it names {covered}."
+                f"perception must name each of the positions 0 to {longest - 1} once, but it names "
+                f"{covered}."
             )
     members = []
     for key, (positions, model) in groups.items():
@@ -49,8 +56,17 @@ def make_learner(
                 else np.flatnonzero(allowed[own].any(axis=0))
             )
             members.append(
-                Member(name, _single(model, len(columns), count, smoothing), own, columns)
+                Member(
+                    name,
+                    _single(
+                        model, len(columns), count, _SMOOTHING if smoothing is None else smoothing
+                    ),
+                    own,
+                    columns,
+                )
             )
+    if smoothing and not any(isinstance(member.learner, NetLearner) for member in members):
+        raise ValueError("label_smoothing would have no effect: only nets take it.")
     if len(members) == 1 and members[0].key is None and allowed.all():
         return members[0].learner
     return Committee(members, allowed, n_concepts)
@@ -74,6 +90,7 @@ def _single(model: Any, n_labels: int, n_concepts: int, smoothing: float) -> Lea
             else ""
         )
         raise TypeError(
-            f"perception must be a skorch net or a classifier with predict_proba, not {type(model).__name__}.{hint}"
+            "perception must be a skorch net or a classifier with predict_proba, not "
+            f"{type(model).__name__}.{hint}"
         )
     return ClassifierLearner(clone(model), n_labels)

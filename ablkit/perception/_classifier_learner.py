@@ -36,7 +36,7 @@ class ClassifierLearner(Learner):
 
     def __init__(self, template: Any, n_labels: int) -> None:
         self.template, self.n_labels = template, n_labels
-        self.model = None
+        self.model: Any = None
         self.judges: list[Any] = []
         self.memory: tuple[Any, Array] | None = None
         self._pending: tuple[Any, Array] | None = None
@@ -88,7 +88,8 @@ class ClassifierLearner(Learner):
 
     def features(self) -> Array:
         """Return the instances themselves, after the Pipeline's transformers if there are any."""
-        model, values = self.model or next(iter(self.judges), None), self._instances
+        model = next(iter(self.judges), None) if self.model is None else self.model
+        values: Any = self._instances
         if isinstance(model, Pipeline) and len(model) > 1:
             values = model[:-1].transform(_flat(values))
         elif np.asarray(values).dtype.kind in "OU" and not scipy.sparse.issparse(values):
@@ -104,7 +105,7 @@ class ClassifierLearner(Learner):
         if self._online and hasattr(self.template, "partial_fit"):
             fresh = (
                 not hasattr(self.model, "partial_fit") or len(self.model.classes_) < self.n_labels
-            )  # type: ignore[attr-defined]
+            )
             self.model = self._fitted(
                 instances, labels, clone(self.template) if fresh else self.model
             )
@@ -127,6 +128,11 @@ class ClassifierLearner(Learner):
         """Fit the model on the last round's labels."""
         self._settle()
         self.judges, self._instances, self._output = [], None, np.zeros(0)
+
+    def interrupt(self) -> None:
+        """Make do with a judge, which is already fitted."""
+        self.model, self._pending = next(iter(self.judges), self.model), None
+        self.end()
 
     def snapshot(self) -> Any:
         """Copy the model."""
@@ -165,7 +171,7 @@ class ClassifierLearner(Learner):
         mass, options = labels.sum(axis=1), {}
         if has_fit_parameter(last[1], "sample_weight"):
             rows, classes = np.nonzero(
-                (labels >= 0.2 * labels.max(axis=1, keepdims=True)) & (labels > 0)
+                (labels >= 0.05 * labels.max(axis=1, keepdims=True)) & (labels > 0)
             )
             options[f"{last[0]}__sample_weight".lstrip("_")] = labels[rows, classes]
         else:

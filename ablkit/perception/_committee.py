@@ -70,7 +70,8 @@ class Committee(Learner):
         )
         if concepts.max() >= len(self.allowed):
             raise ValueError(
-                f"The model knows {len(self.allowed)} positions, but an example has {concepts.max() + 1}."
+                f"The model knows {len(self.allowed)} positions, but an example has "
+                f"{concepts.max() + 1}."
             )
         return concepts
 
@@ -177,6 +178,11 @@ class Committee(Learner):
     def end_epoch(self, row: dict[str, Any]) -> bool:
         """Go on only if every member will."""
         return all([member.learner.end_epoch(row) for member in self.members])  # noqa: C419
+
+    def interrupt(self) -> None:
+        """Tell every member."""
+        for member in self.members:
+            member.learner.interrupt()
 
     def end(self) -> None:
         """Tell every member."""

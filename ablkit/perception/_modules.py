@@ -124,7 +124,8 @@ class Stack(nn.Module):
         """Measure an array of instances."""
         if sample.dtype.kind not in "biuf":
             raise TypeError(
-                "This net's argument must be numeric, and holds a string or other non-number. For text, pass a Pipeline or ablkit.perception.text_encoder(...)."
+                "This net's argument must be numeric, and holds a string or other non-number. For "
+                "text, pass a Pipeline or ablkit.perception.text_encoder(...)."
             )
         self.standardise.fit(torch.as_tensor(sample))
 
@@ -245,7 +246,7 @@ class _Residual(nn.Module):
 
 
 class ResNet18(Stack):
-    """ResNet-18. Its stem keeps the resolution of images up to 64 pixels, unless `stride` is set."""
+    """ResNet-18. Its stem's `stride` is by default 1 for images up to 64 pixels, else 4."""
 
     def __init__(
         self,

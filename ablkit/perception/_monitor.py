@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from skorch.callbacks import Callback
 
-from ._net_learner import as_input, infer
+from ._skorch import as_input, infer
 
 
 class ConceptMonitor(Callback):

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import copy
-import dis
 import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import scipy.sparse
 import torch
 from numpy.typing import NDArray as Array
-from skorch import NeuralNet
-from skorch.dataset import Dataset, ValidSplit
+from skorch import NeuralNet, NeuralNetClassifier
+from skorch.dataset import Dataset
 from skorch.utils import TeeGenerator
 from torch import nn
 
 from ._learner import Learner
 from ._nets import TunedNet
+from ._skorch import as_input, check_net, infer, notes, stops_training, validation_fraction
 from ._smoothing import smooth, unsmooth
 
 if TYPE_CHECKING:
@@ -34,7 +33,8 @@ class NetLearner(Learner):
             n_concepts,
             float(smoothing),
         )
-        self.validation_fraction = _validation_fraction(net)
+        check_net(net)
+        self.validation_fraction = validation_fraction(net)
         self.gives_probabilities: bool | None = None
         self._pass: tuple[Any, torch.Tensor, torch.Tensor] | None = None
 
@@ -163,9 +163,12 @@ class NetLearner(Learner):
 
         def closure() -> float:
             # An optimizer such as L-BFGS asks again, and then needs a fresh pass.
-            current = self._log_proba(infer(net, inputs)) if losses else log_proba
+            raw = infer(net, inputs) if losses else output
             net.optimizer_.zero_grad()
-            losses.append(self._backward(current, labels))
+            penalty = self._backward_penalty(raw, batch)
+            losses.append(
+                penalty + self._backward(self._log_proba(raw) if losses else log_proba, labels)
+            )
             named = TeeGenerator(net.get_all_learnable_params())
             net.notify("on_grad_computed", named_parameters=named, batch=batch, training=True)
             return losses[-1]
@@ -177,7 +180,8 @@ class NetLearner(Learner):
             net.optimizer_.step()
         if not math.isfinite(loss := losses[0]):
             raise FloatingPointError(
-                f"The loss is {loss} in epoch {len(net.history)}. Lower the learning rate, or scale X."
+                f"The loss is {loss} in epoch {len(net.history)}. Lower the learning rate, or "
+                "scale X."
             )
         net.history.record_batch("train_loss", loss)
         net.history.record_batch("train_batch_size", len(inputs))
@@ -192,6 +196,17 @@ class NetLearner(Learner):
             self._seen.append(batch)
         self.is_trained = True
         return loss
+
+    def _backward_penalty(self, output: torch.Tensor, batch: tuple[Any, torch.Tensor]) -> float:
+        """Back-propagate what the net's own `get_loss` adds to skorch's, such as a regulariser."""
+        net = self.model
+        base = NeuralNetClassifier if isinstance(net, NeuralNetClassifier) else NeuralNet
+        if type(net).get_loss is base.get_loss:
+            return 0.0
+        options = {"X": torch.from_numpy(batch[0]), "training": True}
+        penalty = net.get_loss(output, batch[1], **options) - base.get_loss(net, output, batch[1])
+        penalty.backward(retain_graph=True)
+        return penalty.item()
 
     def _backward(self, log_proba: torch.Tensor, labels: Array) -> float:
         """Back-propagate the criterion on soft labels, and return its value."""
@@ -235,7 +250,7 @@ class NetLearner(Learner):
             net.notify("on_epoch_end", dataset_train=dataset, dataset_valid=None)
         except KeyboardInterrupt as stop:
             # skorch's callbacks stop training by raising this themselves.
-            if not _raised_by_statement(stop):
+            if not stops_training(stop):
                 raise
             return False
         return True
@@ -269,7 +284,7 @@ class NetLearner(Learner):
             "module": dict(module.state_dict()),
             "optimizer": net.optimizer_.state_dict(),
             "history": list(net.history),
-            "callbacks": {name: _notes(callback) for name, callback in net.callbacks_},
+            "callbacks": {name: notes(callback) for name, callback in net.callbacks_},
         }
 
     def set_state(self, state: Any) -> None:
@@ -299,7 +314,8 @@ class NetLearner(Learner):
         ):
             concepts = f" for each of {self.n_concepts} concepts" if self.n_concepts > 1 else ""
             raise ValueError(
-                f"The net has {width} outputs, but it needs {self.n_labels}{concepts}: one for each label."
+                f"The net has {width} outputs, but it needs {self.n_labels}{concepts}: one for "
+                "each label."
             )
         usual = output.dtype is torch.float32 and output.ndim == 2 and self.n_concepts == 1
         rows = output if usual else output.float().reshape(len(output) * self.n_concepts, -1)
@@ -317,66 +333,3 @@ class NetLearner(Learner):
                 [1 - rows if self.gives_probabilities else torch.zeros_like(rows), rows], dim=1
             )
         return (rows + 1e-30).log() if self.gives_probabilities else rows.log_softmax(dim=1)
-
-
-def infer(net: NeuralNet, inputs: Any) -> torch.Tensor:
-    """Return the first output of a net's module. Text reaches it as a list."""
-    if inputs.dtype.kind in "OU":
-        output = net.module_(inputs.tolist())
-    else:
-        tensor = torch.from_numpy(inputs).to(
-            net.accelerator.device if net.device is None else net.device
-        )
-        output = net.infer(tensor.float() if tensor.dtype is torch.uint8 else tensor)
-    return output[0] if isinstance(output, tuple) else output
-
-
-def _notes(callback: Any) -> dict[str, Any]:
-    """Return the plain values that a callback has kept, and its scheduler's state."""
-    kinds = (bool, int, float, str, list, dict, np.generic)
-    notes = {k: v for k, v in vars(callback).items() if k.endswith("_") and isinstance(v, kinds)}
-    scheduler = getattr(callback, "lr_scheduler_", None)
-    return notes if scheduler is None else notes | {"lr_scheduler_": scheduler.state_dict()}
-
-
-def as_input(instances: Any) -> Array:
-    """Return instances as an array that torch takes, with their values unchanged."""
-    if type(instances) is np.ndarray and instances.dtype.char in "Bf" and instances.flags.carray:
-        return instances
-    array = instances.toarray() if scipy.sparse.issparse(instances) else np.asarray(instances)
-    if array.dtype.kind in "fb" or hasattr(instances, "columns"):
-        return np.require(array, np.float32, "CW")
-    return np.require(
-        array, np.int64 if array.dtype.kind in "iu" and array.dtype != np.uint8 else None, "CW"
-    )
-
-
-def _raised_by_statement(error: BaseException) -> bool:
-    trace = error.__traceback__
-    while trace is not None and trace.tb_next is not None:
-        trace = trace.tb_next
-    return (
-        trace is not None
-        and dis.opname[trace.tb_frame.f_code.co_code[trace.tb_lasti]] == "RAISE_VARARGS"
-    )
-
-
-def _validation_fraction(net: NeuralNet) -> float:
-    """Return what to hold out: the net's own split, unless it is skorch's default and unused."""
-    split = net.train_split
-    if split is None or split is False:
-        return 0.0
-    if not isinstance(split, ValidSplit) or not isinstance(split.cv, int | float):
-        raise ValueError(
-            "train_split must be None or ValidSplit(number): whole examples are held out, not instances."
-        )
-    monitors = [
-        getattr(c[1] if isinstance(c, tuple) else c, "monitor", None) for c in net.callbacks or ()
-    ]
-    if (
-        split.cv == 5
-        and split.random_state is None
-        and not any(str(m).startswith("valid") for m in monitors)
-    ):
-        return 0.0
-    return 1 / split.cv if split.cv >= 2 else split.cv

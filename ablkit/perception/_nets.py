@@ -77,7 +77,7 @@ class TunedNet(NeuralNetClassifier):
                 "This net takes its input shape from the data: fit it, or call adapt(sample) first."
             )
         self.module_ = self.module(shape=self.shape_, **self.get_params_for("module"))
-        if (sample := vars(self).pop("sample_", None)) is not None:
+        if (sample := self.__dict__.pop("sample_", None)) is not None:
             self.module_.adapt(sample)
         return self
 
@@ -123,7 +123,7 @@ class AcceleratedNet(AccelerateMixin, TunedNet):
 
     def _initialize_accelerator(self) -> AcceleratedNet:
         # Accelerate would wrap the criterion too, and fail because it has no parameters.
-        criteria, self._criteria = self._criteria, []  # type: ignore[has-type, var-annotated]
+        criteria, self._criteria = self._criteria, []  # type: ignore[has-type]
         try:
             return super()._initialize_accelerator()
         finally:
@@ -131,7 +131,7 @@ class AcceleratedNet(AccelerateMixin, TunedNet):
 
 
 def _tuned(module: Any, n_outputs: int, params: dict[str, Any], **own: Any) -> TunedNet:
-    defaults = {
+    defaults: dict[str, Any] = {
         "module__n_outputs": n_outputs,
         "criterion": torch.nn.CrossEntropyLoss,
         "optimizer": torch.optim.AdamW,
@@ -153,7 +153,7 @@ def lenet5(n_outputs: int, **params: Any) -> TunedNet:
 
 
 def convnet(n_outputs: int, **params: Any) -> TunedNet:
-    """Return the default net for images. For photographs, add `module__flip=True` and more epochs."""
+    """Return the default net for images. For photographs, add `module__flip=True`."""
     return _tuned(ConvNet, n_outputs, params, lr=4e-3)
 
 

@@ -43,7 +43,8 @@ class Checkpoint:
             self._saved = read(path, "checkpoint", names)
             if self._saved["fingerprint"] != self._fingerprint:
                 raise ValueError(
-                    f"{path} is the checkpoint of a fit with other data or parameters. Delete it, or name another file."
+                    f"{path} is the checkpoint of a fit with other data or parameters. Delete it, "
+                    "or name another file."
                 )
             self.seeds = self._saved["seeds"]
 

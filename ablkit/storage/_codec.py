@@ -157,7 +157,8 @@ class Encoder:
             )
         if not hasattr(value, "__dict__"):
             raise TypeError(
-                f"A {type(value).__name__} cannot be saved without pickle. Use joblib.dump for this model."
+                f"A {type(value).__name__} cannot be saved without pickle. Use joblib.dump for "
+                "this model."
             )
         return "instance", self([type(value), vars(value)])
 
@@ -234,7 +235,8 @@ class Decoder:
             case "skops", key:
                 return self._estimator(self._tensors[key].numpy().tobytes())
             case "instance", [type() as cls, state]:
-                vars(instance := object.__new__(cls)).update(state)
+                instance: Any = object.__new__(cls)
+                instance.__dict__.update(state)
                 return instance
         raise ValueError(f"The file is damaged: it holds an unknown kind of value, {tag!r}.")
 
@@ -260,7 +262,8 @@ class Decoder:
             or name == "numpy.dtype"
         ):
             raise ValueError(
-                f"The file names {name}, which is not part of ablkit, torch or skorch. If you trust it, "
+                f"The file names {name}, which is not part of ablkit, torch or skorch. If you "
+                "trust it, "
                 f"pass it, or its name, in trusted=[...]."
             )
 

@@ -49,6 +49,7 @@ def read(path: str | os.PathLike[str], kind: str, trusted: Iterable[Any] | bool)
         raise ValueError(f"{path} holds an {found}, not an ablkit {kind}.")
     if version > VERSION:
         raise ValueError(
-            f"{path} has format version {version}, and this ablkit reads up to {VERSION}. Upgrade ablkit."
+            f"{path} has format version {version}, and this ablkit reads up to {VERSION}. Upgrade "
+            "ablkit."
         )
     return Decoder(tensors, trusted)(document["content"])

@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 from ablkit.learning import AbductiveEstimator
 from ablkit.learning._fitting import make_selector
 from ablkit.learning._inference import own_torch_seed
-from ablkit.perception._building import make_learner
 
 from ._file import read, write
 
@@ -44,18 +43,11 @@ def load(path: str | os.PathLike[str], trusted: Iterable[Any] | bool = ()) -> Ab
     """Read an estimator that `save` wrote."""
     content = read(path, "model", trusted)
     estimator = AbductiveEstimator(**content["params"])
-    vars(estimator).update(
+    estimator.__dict__.update(
         {name: content["fitted"][name] for name in _FITTED}, _layout=content["layout"]
     )
     with own_torch_seed():
-        layout = estimator._layout
-        learner = make_learner(
-            estimator.perception,
-            estimator.kb_,
-            estimator.n_concepts,
-            layout["longest"],
-            estimator.label_smoothing,
-        )
+        learner = estimator._new_learner(estimator._layout["longest"])
         learner.set_state(content["perception"])
         estimator._learner, estimator.perception_ = learner, learner.model
         estimator.selector_ = make_selector(estimator.selector)

@@ -133,6 +133,7 @@ def _quotient(a: Expr, divisor: int) -> Value:
         factor = math.gcd(scale, divisor)
         rest, divisor = scaled(body, scale // factor, shift // factor), divisor // factor
     lo, hi = (end // divisor for end in bounds(rest))
+    part: Value
     if lo == hi:
         part = lo
     elif is_table(rest):

@@ -136,7 +136,7 @@ _PLAIN = frozenset({bool, int, str, type(None)})
 
 def identity(value: Any) -> Hashable:
     """Return a key that tells `1`, `1.0` and `True` apart, and objects by address."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind in _PLAIN or kind is Fraction:
         return kind, value
     if kind is float:

@@ -24,7 +24,9 @@ def fit(backend, train, seed, **params):
 
 
 def floor(args):
-    """MNIST with LeNet-5 for 6 epochs. Each fit is timed against the floor runs on either side of it."""
+    """MNIST with LeNet-5 for 6 epochs. Each fit is timed against the floor runs on either side
+    of it.
+    """
     data = fetch_images("mnist", args.folder)
     warm_up(data.x_train, data.y_train)
     cases = [case.split(":") for case in args.cases]

@@ -43,7 +43,7 @@ def run(description, *parts, **options):
     by_name = {part.__name__: part for part in parts}
     args = arguments(description, by_name, **options)
     for name in args.parts or by_name:
-        print(f"\n{by_name[name].__doc__}\n")
+        print("", " ".join(by_name[name].__doc__.split()), "", sep="\n")
         by_name[name](args)
 
 

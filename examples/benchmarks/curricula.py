@@ -6,6 +6,9 @@ from ablkit import AbductiveEstimator, KnowledgeBase, Limits, Rule, load_kb
 from ablkit.datasets import DIGITS, PIECES, add, fetch_images, make_addition, make_chess, rule_file
 from ablkit.perception import ConceptMonitor, convnet, lenet5
 from ablkit_curricula import partition
+from ablkit_selectors import Confidence
+
+ABL = Confidence(explore=0)
 from common import accuracy, header, percent, row, run, timed
 
 
@@ -66,25 +69,26 @@ def chess_task(data, **params):
 
 
 def table(args):
-    """Symbols right, %; steps to converge. Addition is 2 digits over 20,000 images; both run 3 epochs."""
+    """Symbols right, %; steps to converge. Addition is 2 digits over 20,000 images, and both
+    tasks run 3 epochs. ABL is `Confidence(explore=0)`.
+    """
     data = fetch_images("mnist", args.folder)
     tasks = addition_task(data, max_epochs=3), chess_task(data, max_epochs=3)
     header("Method", "`tau`", "Addition", "Chess")
-    for name, selector in (
-        ("ABL (`confidence`)", "confidence"),
-        ("A3BL", "a3bl"),
-        ("posterior", "posterior"),
-    ):
+    selectors = {
+        "ABL": ABL,
+        "A3BL": "a3bl",
+        "`confidence`": "confidence",
+        "`posterior`": "posterior",
+    }
+    for name, selector in selectors.items():
         row(name, "", *(task.cell(args.seeds, selector=selector) for task in tasks))
-    for name, params in {
-        "`confidence`, `cabl`": {"selector": "confidence"},
-        "`confidence`, `cabl-paper` (uses concept labels)": {
-            "selector": "confidence",
-            "curriculum": "cabl-paper",
-        },
-    }.items():
+    for name, scheduler in (("", "cabl"), (" (uses concept labels)", "cabl-paper")):
         for tau in (1, 2, 3, 4):
-            row(name, tau, *(task.cell(args.seeds, tau=tau, **params) for task in tasks))
+            cells = (
+                task.cell(args.seeds, selector=ABL, curriculum=scheduler, tau=tau) for task in tasks
+            )
+            row(f"ABL with `{scheduler}`{name}", tau, *cells)
 
 
 def harmless(args):
@@ -97,7 +101,9 @@ def harmless(args):
 
 
 def hard(args):
-    """Settings in which a curriculum might help, with `tau=2`: symbols right, %; steps to converge."""
+    """Settings in which a curriculum might help, with `tau=2`: symbols right, %; steps to
+    converge.
+    """
     mnist, cifar = fetch_images("mnist", args.folder), fetch_images("cifar10_20k", args.folder)
     searched = load_kb(add, range(10), route="search", limits=Limits(queries=32))
     small = make_chess(mnist.x_train, mnist.y_train, n_pieces=2, size=4, random_state=0)
@@ -108,22 +114,20 @@ def hard(args):
         None,
     )
     tasks = {
-        "`confidence`, 300 sums of 1 digit": addition_task(mnist, 1, 600, selector="confidence"),
-        "`confidence`, 8 digits": addition_task(mnist, 8, selector="confidence", max_epochs=3),
-        "`confidence`, no label smoothing": addition_task(
-            mnist, 1, selector="confidence", label_smoothing=0, max_epochs=3
+        "ABL, 300 sums of 1 digit": addition_task(mnist, 1, 600, selector=ABL),
+        "ABL, 8 digits": addition_task(mnist, 8, selector=ABL, max_epochs=3),
+        "ABL, no label smoothing": addition_task(
+            mnist, 1, selector=ABL, label_smoothing=0, max_epochs=3
         ),
-        "`confidence`, CIFAR-10, 1 digit": addition_task(
+        "ABL, CIFAR-10, 1 digit": addition_task(
             cifar,
             1,
             net=lambda n: convnet(n, module__width=16),
-            selector="confidence",
+            selector=ABL,
             max_epochs=3,
         ),
         "posterior, search of 32 queries": addition_task(mnist, kb=searched, max_epochs=3),
-        "`confidence`, chess with 2 pieces on 4x4": Task(
-            small, board, mnist, selector="confidence", max_epochs=3
-        ),
+        "ABL, chess with 2 pieces on 4x4": Task(small, board, mnist, selector=ABL, max_epochs=3),
     }
     header("Setting", "No curriculum", "`cabl`", "`cabl-paper` (uses concept labels)")
     for name, task in tasks.items():

@@ -70,7 +70,9 @@ class Classifier:
         return [known[z] is True for z in sequences]
 
     def rules(self, estimator, train):
-        """Return, for each group whose perceived equations all hold under some table, the first such."""
+        """Return, for each group whose perceived equations all hold under some table, the first
+        such.
+        """
         rows = estimator.predict_concept_proba(train.X[: GROUP * RULE_GROUPS])
         chosen = np.concatenate([row == row.max(axis=1, keepdims=True) for row in rows])
         observed = self.kb.observe([True] * len(rows), [len(row) for row in rows])

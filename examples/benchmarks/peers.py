@@ -75,7 +75,9 @@ def seconds_to(level, results):
 
 
 def training(args):
-    """Seconds to each test accuracy (the median; - if never). This project is tested only at the end of a fit."""
+    """Seconds to each test accuracy (the median; - if never). This project is tested only at
+    the end of a fit.
+    """
     header(
         "Digits",
         "System",

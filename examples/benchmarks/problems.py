@@ -104,58 +104,49 @@ def error(kb, factors, amounts, months):
     ).mean()
 
 
+def tf_idf():
+    words = TfidfVectorizer(analyzer="char", ngram_range=(2, 3))
+    return make_pipeline(words, LogisticRegression(C=100, solver="liblinear"))
+
+
+def frozen_bert(texts):
+    """Return an untrained net that has already read every sentence."""
+    net = text_encoder(2 * len(FACTORS), lr=5e-3)
+    net.adapt(np.array(texts, object))
+    net.initialize().module_(texts)
+    return net
+
+
 def sentencing(args):
-    """Real amounts, factors and terms, with synthetic texts: micro F1 of the factors; MAE in months."""
+    """Real amounts, factors and terms, with synthetic texts, for 3 epochs: micro F1 of the
+    factors; MAE in months. The net that sees only the labelled share gets as many steps.
+    """
     (factors, amounts, months), test = cases(args.folder, "train"), cases(args.folder, "test")
-    print(
-        f"MAE with the true factors: {error(sentencing_kb().refit(factors.tolist(), amounts, months), *test):.3f}\n"
-    )
-    models = {
-        "TF-IDF": lambda: make_pipeline(
-            TfidfVectorizer(analyzer="char", ngram_range=(2, 3)),
-            LogisticRegression(C=100, solver="liblinear"),
-        ),
-        "frozen BERT": lambda: text_encoder(2 * len(FACTORS)),
-    }
-    header(
-        "Model",
-        "Labelled",
-        "The labelled share alone",
-        "Abduction",
-        "Abduction, `attributes` curriculum",
-    )
+    fitted = sentencing_kb().refit(factors.tolist(), amounts, months)
+    print(f"MAE with the true factors: {error(fitted, *test):.3f}\n")
+    header("Model", "Labelled", "The labelled share alone", "Abduction", "With `attributes`")
     for name in args.models:
+        model = tf_idf() if name == "TF-IDF" else frozen_bert(write_judgments(factors, 0))
         for share in (0.1, 0.5):
             results = []
             for seed in args.seeds:
-                X, X_test = (
-                    Examples(write_judgments(z, [seed, len(z)]), context=m)
-                    for z, m, _ in ((factors, amounts, months), test)
-                )
+                X = Examples(write_judgments(factors, [seed, 0]), context=amounts)
+                X_test = Examples(write_judgments(test[0], [seed, 1]), context=test[1])
                 labelled = np.random.default_rng(seed).permutation(len(X)) < share * len(X)
-                known, results = np.where(labelled[:, None], factors, None), [*results, []]
-                for rows, curriculum in (
-                    (labelled, None),
-                    (slice(None), None),
-                    (slice(None), "attributes"),
+                known = np.where(labelled[:, None], factors, None)
+                alone = {"max_epochs": 1 if name == "TF-IDF" else round(3 / share)}
+                results.append([])
+                for rows, params in (
+                    (labelled, alone),
+                    (slice(None), {}),
+                    (slice(None), {"curriculum": "attributes"}),
                 ):
-                    estimator = AbductiveEstimator(
-                        models[name](),
-                        sentencing_kb(),
-                        n_concepts=9,
-                        curriculum=curriculum,
-                        max_epochs=args.epochs,
-                        random_state=seed,
-                    )
-                    predicted = estimator.fit(
-                        X[rows], months[rows], concepts=known[rows]
-                    ).predict_concepts(X_test)
-                    results[-1].append(
-                        (
-                            f1_score(test[0], predicted, average="micro"),
-                            error(estimator.kb_, predicted, *test[1:]),
-                        )
-                    )
+                    params = {"n_concepts": 9, "max_epochs": 3, "random_state": seed} | params
+                    estimator = AbductiveEstimator(model, sentencing_kb(), **params)
+                    estimator.fit(X[rows], months[rows], concepts=known[rows])
+                    predicted = estimator.predict_concepts(X_test)
+                    f1 = f1_score(test[0], predicted, average="micro")
+                    results[-1].append((f1, error(estimator.kb_, predicted, *test[1:])))
             row(
                 name,
                 f"{share:.0%}",
@@ -164,8 +155,5 @@ def sentencing(args):
 
 
 if __name__ == "__main__":
-    options = {
-        "--models": {"nargs": "+", "default": ["TF-IDF", "frozen BERT"]},
-        "--epochs": {"type": int, "default": 8, "help": "for sentencing"},
-    }
-    run(__doc__, formulas, forest, sentencing, seeds=5, extra=options.items())
+    models = {"nargs": "+", "default": ["TF-IDF", "BERT"], "choices": ["TF-IDF", "BERT"]}
+    run(__doc__, formulas, forest, sentencing, seeds=5, extra=[("--models", models)])

@@ -15,7 +15,9 @@ from problems import flattened, formula_splits
 
 
 def seeds(args):
-    """LeNet-5 with default settings. Addition uses 10,000 images. A seed converges at 95% of symbols."""
+    """LeNet-5 with default settings. Addition uses 10,000 images. A seed converges at 95% of
+    symbols.
+    """
     mnist = datasets.fetch_images("mnist", args.folder)
     adding = load_kb(datasets.rule_file("addition"), datasets.DIGITS, query="addition")
     few, pieces = (mnist.x_train[:10_000], mnist.y_train[:10_000]), mnist.y_test < 6
@@ -52,7 +54,9 @@ def seeds(args):
 
 
 def scale(args):
-    """One epoch of 4-digit addition from a memmap. Memory is NumPy's and Python's peak, in a second run."""
+    """One epoch of 4-digit addition from a memmap. Memory is NumPy's and Python's peak, in a
+    second run.
+    """
     mnist = datasets.fetch_images("mnist", args.folder)
     warm_up(*mnist[:2])
     header("Images", "Seconds", "MB beyond the data")

@@ -28,7 +28,9 @@ def rules(backend):
 
 
 def calls(args):
-    """Seconds, on 2-digit sums of the bundled digits with an MLP for one epoch. `explain` takes 100 examples."""
+    """Seconds, on 2-digit sums of the bundled digits with an MLP for one epoch. `explain` takes
+    100 examples.
+    """
     header(
         "Backend",
         "Examples",
@@ -83,7 +85,9 @@ def selectors(args):
 
 
 def prediction(args):
-    """`predict` on the 10,000 MNIST test images, as a multiple of LeNet-5's forward pass; the best of five."""
+    """`predict` on the 10,000 MNIST test images, as a multiple of LeNet-5's forward pass; the
+    best of five.
+    """
     data = datasets.fetch_images("mnist", args.folder)
     header("Backend", "1 digit", "4 digits")
     for backend in BACKENDS:
@@ -123,11 +127,9 @@ def cold(args):
                 "check": True,
                 "capture_output": True,
             }
-            repeats = 5 if "import" in name else 1
-            row(
-                name,
-                f"{min(timed(subprocess.run, [sys.executable, *arguments], **options)[1] for _ in range(repeats)):.2f}",
-            )
+            command, repeats = [sys.executable, *arguments], 5 if "import" in name else 1
+            seconds = min(timed(subprocess.run, command, **options)[1] for _ in range(repeats))
+            row(name, f"{seconds:.2f}")
 
 
 if __name__ == "__main__":

@@ -45,14 +45,15 @@ def refuse_misread(name: str, text: str) -> None:
         for pattern, what in _REFUSED.items():
             if match := re.search(pattern, line):
                 raise KnowledgeError(
-                    f"{name}:{number}: the ProbLog backend cannot take {what.format(*match.groups())}. "
+                    f"{name}:{number}: the ProbLog backend cannot take "
+                    f"{what.format(*match.groups())}. "
                     "Rewrite it, or use backend='prolog'."
                 )
 
 
 @functools.cache
 def _factory() -> Any:
-    class Factory(problog().program.ExtendedPrologFactory):  # type: ignore[misc, name-defined]
+    class Factory(problog().program.ExtendedPrologFactory):  # type: ignore[misc]
         def build_function(self, name: str, args: Any, location: Any = None, **extra: Any) -> Any:
             return super().build_function(respell(name), args, location, **extra)
 

@@ -35,13 +35,14 @@ from ._wire import as_term, write
 
 _PURE = frozenset(
     """
-    @< @=< @> @>= =.. =@= arg atom_chars atom_codes atom_concat atom_length atom_number atom_string
-    atomic_list_concat between callable char_code char_type clumped code_type compare copy_term divmod
-    downcase_atom functor get_assoc is_set keysort list_to_assoc list_to_ord_set list_to_set max_list
-    min_list msort must_be nth0 nth1 number_chars number_codes number_string numlist ord_memberchk
-    ord_subset ord_subtract ord_union permutation plus put_assoc rational select sort split_string string
-    string_chars string_code string_codes string_concat string_length string_to_atom sub_atom sub_string
-    succ sum_list sumlist term_to_atom transpose union upcase_atom
+    @< @=< @> @>= =.. =@= arg atom_chars atom_codes atom_concat atom_length atom_number
+    atom_string atomic_list_concat between callable char_code char_type clumped code_type
+    compare copy_term divmod downcase_atom functor get_assoc is_set keysort list_to_assoc
+    list_to_ord_set list_to_set max_list min_list msort must_be nth0 nth1 number_chars
+    number_codes number_string numlist ord_memberchk ord_subset ord_subtract ord_union
+    permutation plus put_assoc rational select sort split_string string string_chars string_code
+    string_codes string_concat string_length string_to_atom sub_atom sub_string succ sum_list
+    sumlist term_to_atom transpose union upcase_atom
     """.split()  # noqa: SIM905
 )
 _IMPURE_FUNCTIONS = ("random", "random_float", "cputime", "realtime")
@@ -238,9 +239,8 @@ def _consult(kb: LogicKB, module: str, links: dict[tuple[str, str], str]) -> lis
             (key, paths[name].as_posix())
             for key, name in (*zip(paths, paths, strict=True), *links.items())
         ]
+        limit = 10 * kb.limits.inferences
         try:
-            return ask(
-                f"load({module},{write(kb.name)},{write(to_term(copies))},{10 * kb.limits.inferences},R)"
-            )
+            return ask(f"load({module},{write(kb.name)},{write(to_term(copies))},{limit},R)")
         except KnowledgeError as error:
             raise KnowledgeError(f"{kb.name}: {error}") from None

@@ -21,9 +21,8 @@ INSTALL = (
 
 lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit
-    )  # type: ignore[attr-defined]
+    _renew = lock._at_fork_reinit  # type: ignore[attr-defined]
+    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=_renew)
 
 
 @functools.cache
@@ -43,7 +42,8 @@ def _prolog() -> Any:
         text = write(Path(__file__).with_name(f"{name}.pl").read_text(encoding="utf-8"))
         list(
             Prolog.query(
-                f"\\+ \\+ (open_string({text}, S), load_files(ablkit_{name}, [stream(S), silent(true)]))"
+                f"\\+ \\+ (open_string({text}, S), load_files(ablkit_{name}, [stream(S), "
+                "silent(true)]))"
             )
         )
     return Prolog

@@ -13,7 +13,7 @@ from scipy.optimize import least_squares
 def fit_params(
     predict: Callable[[dict[str, Any]], list[Any]], start: Mapping[str, Any], targets: Sequence[Any]
 ) -> dict[str, Any]:
-    """Return numbers and nested lists shaped as in `start` that bring `predict` nearest `targets`."""
+    """Return values shaped as in `start` that bring `predict` nearest to `targets`."""
     arrays = {name: np.asarray(value, float) for name, value in start.items()}
     cuts = np.cumsum([array.size for array in arrays.values()])[:-1]
 

@@ -19,8 +19,9 @@ from ablkit.exceptions import UnsupportedError
 
 from ._bytecode import Listing, variable_steps
 from ._containers import delete_item, extend, get_item, make_dict, set_item
-from ._library import get_attribute, operate
+from ._library import get_attribute
 from ._operations import Operations
+from ._operators import operate
 from ._state import NULL, Cell, Cursor, Function, Ref, State, Value, present
 
 if TYPE_CHECKING:

@@ -132,22 +132,20 @@ class Operations:
         if type(value) is tuple:
             parts = [self._maker(part, holes, False) for part in value]
             return lambda row: tuple([make(row) for make in parts])
-        if type(value) is Ref and top:
-            content = self.read(value)
-            if type(content) is Map:
-                kind, items = (
-                    content.kind,
-                    tuple((g, (k, x)) for k, (g, x) in content.entries.items()),
-                )
-                kind = dict if kind is collections.defaultdict else kind
-            else:
-                kind, items = getattr(content, "kind", iter), self.iterate(value).items
-            if kind is set or getattr(content, "ordered", True):
-                make = self._maker(items, holes, False)
-                kind = (
-                    (lambda pairs, kind=kind: kind(dict(pairs))) if type(content) is Map else kind
-                )
-                return lambda row: kind([x for guard, x in make(row) if guard])
+        if (
+            type(value) is Ref
+            and top
+            and type(content := self.read(value)) is Map
+            and content.ordered
+        ):
+            pairs = self._maker(tuple(content.entries.items()), holes, False)
+            mapping = collections.Counter if content.kind is collections.Counter else dict
+            return lambda row: mapping({key: x for key, (guard, x) in pairs(row) if guard})
+        if type(value) is Ref and top and self.kind(value) in (list, tuple, set, iter):
+            kind, seq = self.kind(value), self.iterate(value)
+            if seq.ordered or kind is set:
+                items = self._maker(seq.items, holes, False)
+                return lambda row: kind([x for guard, x in items(row) if guard])
         if isinstance(value, TRACED):
             raise UnsupportedError("library code is given a nested or unordered object")
         return lambda row: value

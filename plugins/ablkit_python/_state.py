@@ -181,7 +181,7 @@ class _UnmergeableError(Exception):
 def merge_all(states: list[State]) -> list[State]:
     """Merge the states that differ only in scalars, the latest branches first."""
     merged: list[State] = []
-    for state in sorted(states[::-1], key=lambda s: -len(sym.conjuncts(s.guard))):
+    for state in sorted(states, key=lambda s: len(sym.conjuncts(s.guard)))[::-1]:
         for i, other in enumerate(merged):
             try:
                 merged[i] = _merge(state, other)

@@ -71,7 +71,7 @@ class Queries:
         np.maximum.at(best, examples, evidence)
         groups = np.unique(batch.groups, return_inverse=True)[1]
         votes = np.zeros((groups.max() + 1, evidence.shape[1]))
-        np.add.at(votes, groups, np.maximum(best, -1e6))
+        np.add.at(votes, groups, np.maximum(best - batch.observations.log_sizes, -1e6))
         worlds = votes.argmax(axis=1)[groups]
         order = np.lexsort((-evidence[np.arange(len(examples)), worlds[examples]], examples))
         winners = order[np.searchsorted(examples[order], np.arange(len(best)))]

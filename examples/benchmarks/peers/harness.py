@@ -47,7 +47,9 @@ def lenet():
 
 
 class Clock:
-    """Tests `net` about every `interval` seconds of training, and stops the process at the limit."""
+    """Tests `net` about every `interval` seconds of training, and stops the process at the
+    limit.
+    """
 
     def __init__(self, net=None, interval=1.0):
         self.net, self.interval, self.curve = net, interval, []
