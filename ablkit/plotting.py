@@ -51,7 +51,7 @@ def plot_history(estimator: AbductiveEstimator, ax: Axes | None = None) -> Axes:
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     right.set(ylabel="loss", ylim=(0, None))
-    right.legend(handles=lines, loc="center right")
+    right.legend(handles=lines, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False)
     return ax
 
 

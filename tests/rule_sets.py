@@ -253,3 +253,119 @@ def peaceful_kings(z):
         if close and z[i] == "king" and z[j] == "king":
             return False
     return True
+
+
+@rule_set(
+    """
+    logic_forward(Ds, Check) :- length(Ds, N), numlist(1, N, Is), maplist(weighted, Is, Ds, Ws),
+        sumlist(Ws, Sum), Check is (10 - Sum mod 10) mod 10.
+    weighted(I, D, D) :- 1 is I mod 2, !.
+    weighted(_, D, W) :- W is 3 * D.
+    """,
+    range(10), 12, 7, 10**11,
+)  # fmt: skip
+def ean_13(z):
+    return (10 - sum(d * w for d, w in zip(z, itertools.cycle([1, 3]))) % 10) % 10
+
+
+def _runs(state, label, _):
+    run = state[1] * (label == state[0]) + 1
+    return label, run, max(run, state[2])
+
+
+@rule_set(
+    """
+    logic_forward([X|Xs], Best) :- runs(Xs, X, 1, 1, Best).
+    runs([], _, _, Best, Best).
+    runs([X|Xs], X, Run, Best0, Best) :- !, R is Run + 1, B is max(R, Best0), runs(Xs, X, R, B, Best).
+    runs([X|Xs], _, _, Best0, Best) :- runs(Xs, X, 1, Best0, Best).
+    """,
+    "abc", 26, 3,
+    sum(n for s, n in walks((None, 0, 0), _runs, "abc", 26).items() if s[2] == 3),
+)  # fmt: skip
+def longest_run(z):
+    best = run = 0
+    previous = None
+    for x in z:
+        run = run + 1 if x == previous else 1
+        best, previous = max(best, run), x
+    return best
+
+
+PAIRS = {")": "(", "]": "["}
+
+
+@rule_set(
+    """
+    logic_forward(Xs, Y) :- ( nested(Xs, []) -> Y = true ; Y = false ).
+    nested([], []).
+    nested([X|Xs], Stack) :- pair(X, _), nested(Xs, [X|Stack]).
+    nested([X|Xs], [Top|Stack]) :- pair(Top, X), nested(Xs, Stack).
+    pair('(', ')').
+    pair('[', ']').
+    """,
+    "()[]", 20, True, math.comb(20, 10) // 11 * 2**10,
+)  # fmt: skip
+def two_kinds_of_bracket(z):
+    stack = []
+    for symbol in z:
+        if symbol not in PAIRS:
+            stack.append(symbol)
+        elif not stack or stack.pop() != PAIRS[symbol]:
+            return False
+    return not stack
+
+
+@rule_set(
+    """
+    logic_forward(Votes, Winner) :-
+        findall(N-C, (member(C, [a, b, c]), aggregate_all(count, member(C, Votes), N)), Tally),
+        length(Votes, All),
+        (   member(N-C, Tally), 2 * N > All -> Winner = C ; Winner = nobody ).
+    """,
+    "abc", 26, "b", sum(math.comb(26, k) * 2 ** (26 - k) for k in range(14, 27)),
+)  # fmt: skip
+def majority(z):
+    votes = Counter(z)
+    for candidate in "abc":
+        if 2 * votes[candidate] > len(z):
+            return candidate
+    return "nobody"
+
+
+@rule_set(
+    """
+    logic_forward(Cells, Y) :- ( forall(unit(Cells, Unit), all_different(Unit)) -> Y = true ; Y = false ).
+    unit(Cells, Unit) :- length(Cells, N), Last is N // 4 - 1, between(0, Last, R),
+        findall(X, (nth0(I, Cells, X), I // 4 =:= R), Unit).
+    unit(Cells, [A, B]) :- nth0(I, Cells, A), J is I + 4, nth0(J, Cells, B).
+    all_different(Xs) :- sort(Xs, Sorted), length(Xs, N), length(Sorted, N).
+    """,
+    range(4), 20, True, 24 * 9**4,
+)  # fmt: skip
+def stacked_rows(z):
+    rows = [z[i : i + 4] for i in range(0, len(z), 4)]
+    if any(sorted(row) != [0, 1, 2, 3] for row in rows):
+        return False
+    return all(
+        a != b
+        for upper, lower in itertools.pairwise(rows)
+        for a, b in zip(upper, lower, strict=True)
+    )
+
+
+@rule_set(
+    """
+    logic_forward(Bits, Sum) :- length(Bits, N), H is N // 2, length(As, H), append(As, Bs, Bits),
+        reverse(As, Ra), reverse(Bs, Rb), adder(Ra, Rb, 0, Rs), reverse(Rs, Sum).
+    adder([], [], Carry, [Carry]).
+    adder([A|As], [B|Bs], C0, [S|Ss]) :- T is A + B + C0, S is T mod 10, C is T // 10, adder(As, Bs, C, Ss).
+    """,
+    range(10), 20, (0, *[7] * 10), 7_777_777_778,
+)  # fmt: skip
+def schoolbook(z):
+    half, carry, digits = len(z) // 2, 0, []
+    for a, b in zip(reversed(z[:half]), reversed(z[half:]), strict=True):
+        carry, digit = divmod(a + b + carry, 10)
+        digits.append(digit)
+    return [carry, *reversed(digits)]

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import math
 import pickle
 import random
 
@@ -239,3 +240,40 @@ def test_an_exception_names_its_line_and_labels(length):
         KnowledgeError, match=r"ZeroDivisionError at test_routes.py:\d+ for the labels \[\d, 0"
     ):
         load_kb(lambda z: sum(z) // z[1], range(10)).space(3, length).best(np.zeros((length, 10)))
+
+
+def count_big(z):
+    if not z:
+        return 0
+    return 1 + count_big(z[1:]) if z[0] > 2 else count_big(z[1:])
+
+
+def count_big_by_index(z):
+    def rest(i, found):
+        if i == len(z):
+            return found
+        return rest(i + 1, found + 1) if z[i] > 2 else rest(i + 1, found)
+
+    return rest(0, 0)
+
+
+@pytest.mark.parametrize("function", [count_big, count_big_by_index])
+def test_recursion_in_both_branches_compiles(function):
+    kb = load_kb(function, range(4))
+    assert kb.space(9, 30).count() == math.comb(30, 9) * 3**21
+    assert_fully_compiled(kb)
+
+
+def test_a_shared_call_sees_what_changed_since():
+    def f(z):
+        seen = [0]
+
+        def look(i, step=1):
+            return seen[0] + z[i] if i == 0 else look(i - step)
+
+        first = look(2)
+        seen[0] = z[1]
+        return first + 10 * look(2)
+
+    assert_matches_engine(kb := load_kb(f, range(3), route="compile"), 3)
+    assert_fully_compiled(kb)

@@ -124,13 +124,16 @@ def _row(entry: Explanation) -> str:
             f"4px'>{picture}{caption}</span>"
         )
     candidates = "<br>".join(
-        f"{chance:.1%} &nbsp;{text(_words(labels))}" for labels, chance in entry.candidates
+        f"{chance:.1%}&nbsp;&nbsp;{text(_words(labels)).replace(' ', '&nbsp;')}"
+        for labels, chance in entry.candidates
     )
     rules = "<br>".join(
         f"<code>{text(rule.place)}: {text(rule.text)}</code>" for rule in entry.rules
     )
     fired = (
-        f"<details><summary>{len(entry.rules)} fired</summary>{rules}</details>" if rules else ""
+        f"<details><summary>{len(entry.rules)}&nbsp;fired</summary>{rules}</details>"
+        if rules
+        else ""
     )
     cells = (shared + "".join(tiles), text(entry.target), text(entry.verdict), candidates, fired)
     return "".join(f"<td {_CELL}>{cell}</td>" for cell in cells)

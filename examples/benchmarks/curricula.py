@@ -1,6 +1,7 @@
 """Where a curriculum helps, and where it does not."""
 
 import numpy as np
+from common import accuracy, header, percent, row, run, timed
 
 from ablkit import AbductiveEstimator, KnowledgeBase, Limits, Rule, load_kb
 from ablkit.datasets import DIGITS, PIECES, add, fetch_images, make_addition, make_chess, rule_file
@@ -9,7 +10,6 @@ from ablkit_curricula import partition
 from ablkit_selectors import Confidence
 
 ABL = Confidence(explore=0)
-from common import accuracy, header, percent, row, run, timed
 
 
 class Task:

@@ -58,9 +58,8 @@ def best(args):
     time includes the compile.
     """
     kb = equation_kb()
-    print(
-        f"The compile, which all runs share: {timed(kb.observe, [True] * 6, range(5, 11))[1]:.0f} s\n"
-    )
+    _, seconds = timed(kb.observe, [True] * 6, range(5, 11))
+    print(f"The compile, which all runs share: {seconds:.0f} s\n")
     header("Task", "Equations right, %", "Table recovered", "Most seconds")
     xor = {"operator(0, 0)": (0,), "operator(0, 1)": (1,), "operator(1, 1)": (0,)}
     for task, operation, table in (

@@ -21,6 +21,7 @@ from ._state import (
     Generator,
     Map,
     Ref,
+    Seq,
     SplitError,
     State,
     Value,
@@ -40,6 +41,7 @@ class Machine:
         self.opaque: list[tuple[sym.Value, str]] = []
         self.reads: list[tuple[Ref, Any]] | None = None
         self._frames: list[Frame] = []
+        self._memo: dict[Any, Any] = {}
 
     def lose(self, condition: sym.Value, why: str) -> None:
         """Leave the sequences that meet `condition` to the real function."""
@@ -62,38 +64,47 @@ class Machine:
         if function.code.co_flags & inspect.CO_GENERATOR:
             state.stack.append(state.new(Generator(function, variables)))
             return [state]
-        ends = self._shared(state, callee, function, variables) or self.run(
-            state, function, variables
-        )
+        ends = self._shared(state, function, variables) or self.run(state, function, variables)
         return [
             State(end.guard, end.heap, state.variables.copy(), [*state.stack, *end.stack], state.pc)
             for end in ends
         ]
 
     def _shared(
-        self, state: State, callee: Value, function: Function, variables: dict[str, Value]
+        self, state: State, function: Function, variables: dict[str, Value]
     ) -> list[State] | None:
-        """Reuse a helper's result on one label, which many contexts ask for alike."""
+        """Reuse the result of a pure call that many paths or contexts make alike.
+
+        That is a helper of one label, or a recursive call on the rest of a list.
+        """
         values = tuple(variables.values())
-        if type(callee) is not types.FunctionType or not sym.on_one_variable(values):
-            return None
-        if not all(map(_is_frozen, values)):
-            return None
-        key = (
-            Machine,
-            callee,
-            tuple([v if type(v) is sym.Expr else sym.identity(v) for v in values]),
-        )
-        if key not in self.pool.memo:
-            self.pool.memo[key] = None
-            if any(frame.function.code is function.code for frame in self._frames):
+        if any(frame.function.code is function.code for frame in self._frames):
+            # Without its guard, recursion on a symbolic number might never reach its base case.
+            if sym.Expr in map(type, values):
                 return None
+        elif not sym.on_one_variable(values) or not all(
+            map(_is_frozen, values[: function.code.co_argcount])
+        ):
+            return None
+        key = (Machine, function.code, id(function.globals), _key(state, values))
+        memo = self._memo if Ref in map(type, values) else self.pool.memo
+        if key not in memo or any(
+            state.heap.get(ref) is not content for ref, content in memo[key][1]
+        ):
+            memo[key] = None, (), values
             trial = Machine(self.pool)
-            trial._frames = self._frames
-            ends = trial.run(State(True, {}, {}, []), function, variables.copy())
-            if len(ends) == 1 and not trial.opaque and _is_frozen(ends[0].stack[0]):
-                self.pool.memo[key] = ends[0].stack
-        result = self.pool.memo[key]
+            trial._frames, trial._memo, trial.reads = self._frames, self._memo, []
+            ends = trial.run(State(True, state.heap, {}, []), function, variables.copy())
+            pure = len(ends) == 1 and all(ends[0].heap[ref] is x for ref, x in state.heap.items())
+            if pure and not trial.opaque and _is_frozen(ends[0].stack[0]):
+                arguments = values[: function.code.co_argcount]
+                reads = {
+                    ref: x for ref, x in trial.reads if ref in state.heap and ref not in arguments
+                }
+                memo[key] = ends[0].stack, tuple(reads.items()), values
+        result, sources, _ = memo[key]
+        if result is not None and self.reads is not None:
+            self.reads += [*sources, *((v, state.heap[v]) for v in values if type(v) is Ref)]
         return None if result is None else [State(state.guard, state.heap, {}, result)]
 
     def run(self, caller: State, function: Function, variables: dict[str, Value]) -> list[State]:
@@ -173,6 +184,16 @@ class Machine:
                 forks.append(state.fork(guard))
                 forks[-1].stack = [fixed(entry, constant) for entry in state.stack]
         return forks
+
+
+def _key(state: State, value: Value) -> Any:
+    """Identify a value, and a traced list by what it holds."""
+    if type(value) is tuple:
+        return tuple([_key(state, part) for part in value])
+    content = state.heap[value] if type(value) is Ref else None
+    if type(content) is Seq and content.kind is list and content.ordered:
+        return list, _key(state, content.items)
+    return value if type(value) in (sym.Expr, Ref) else sym.identity(value)
 
 
 def _is_frozen(value: Value) -> bool:

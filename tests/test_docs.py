@@ -1,0 +1,108 @@
+"""The manual's code blocks and the example scripts run, and their own checks hold."""
+
+import re
+import runpy
+import sys
+import types
+
+import matplotlib
+import numpy as np
+import pytest
+from helpers import ROOT
+
+from ablkit.datasets import load_digit_sums
+
+matplotlib.use("agg")
+
+BLOCK = re.compile(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+PAGES = [
+    page
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    if "```python" in page.read_text()
+]
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "page", module := types.ModuleType("page"))
+    for language, title, code in BLOCK.findall(page.read_text()):
+        if title:
+            (tmp_path / title).write_text(code)
+        elif language == "python":
+            exec(compile(code, page.name, "exec"), vars(module))
+    assert "ablkit" in repr(vars(module).values())
+
+
+def run(name, monkeypatch, *arguments):
+    monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+    return runpy.run_path(str(ROOT / "examples" / name))
+
+
+@pytest.mark.parametrize("name", ["chess.py", "equations.py"])
+def test_example(name, monkeypatch, capsys):
+    run(name, monkeypatch)
+    assert float(capsys.readouterr().out.split()[-1]) > 0.9
+
+
+def test_the_zoo_example(tmp_path, monkeypatch, capsys):
+    header = "name,milk,feathers,backbone,fins,legs,breathes,aquatic,tail,airborne,type"
+    animals = [
+        "cat,1,0,1,0,4,1,0,1,0,1",
+        "hen,0,1,1,0,2,1,0,1,1,2",
+        "asp,0,0,1,0,0,1,0,1,0,3",
+        "cod,0,0,1,1,0,0,1,1,0,4",
+        "toad,0,0,1,0,4,1,1,0,0,5",
+        "bee,0,0,0,0,6,1,0,0,1,6",
+        "clam,0,0,0,0,0,0,1,0,0,7",
+    ]
+    (tmp_path / "zoo.csv").write_text("\n".join([header, *animals * 15]))
+    run("zoo.py", monkeypatch, "zoo.csv")
+    assert capsys.readouterr().out == "Kinds right: 1.000\n"
+
+
+def test_the_formulas_example(tmp_path, monkeypatch, capsys):
+    train, _ = load_digit_sums(random_state=0)
+    images, classes = train.X[:, 0], train.concepts[:, 0]
+    # The digits 0 to 3, upside down and inverted, stand in for the operators.
+    images, classes = (
+        np.concatenate([images, 16 - images[classes < 4, ::-1]]),
+        np.concatenate([classes, 10 + classes[classes < 4]]),
+    )
+    np.savez("crohme_symbols.npz", x_train=images, y_train=classes, x_test=images, y_test=classes)
+    formulas = [f"{a}{sign}{b}" for a in range(10) for sign in "+-*/" for b in range(1, 10)]
+    (tmp_path / "hwf_formulas.csv").write_text(
+        "\n".join(
+            [
+                "split,expr",
+                *(f"{split},{f}" for split in ("train", "train", "test") for f in formulas),
+            ]
+        )
+    )
+    run("formulas.py", monkeypatch, tmp_path)
+    assert float(capsys.readouterr().out.split()[-1]) > 0.9
+
+
+def test_the_figures_show_the_data(tmp_path, monkeypatch):
+    made = run("figures.py", monkeypatch, tmp_path)
+    plots, estimator = made["plots"], made["estimator"]
+    assert {path.stem for path in tmp_path.glob("*.png")} == set(plots)
+    assert list(plots["history"].lines[0].get_ydata()) == [
+        row["consistent"] for row in estimator.history_
+    ]
+    assert [line.get_xdata()[0] for line in plots["concept_curves"].lines[4:]] == [
+        phase["start"] for phase in estimator.phases_[1:]
+    ]
+    assert plots["confusion"].images[0].get_array().sum() == made["test"].concepts.size
+    assert [text.get_text() for text in plots["search"].get_legend().get_texts()] == made["grid"][
+        "selector"
+    ]
+    assert "attacks/3\nqueen" in [text.get_text() for text in plots["dependencies"].texts]
+    assert list(plots["space_size"].lines[-1].get_ydata()) == list(
+        made["sizes"]["10 labels"].values()
+    )
