@@ -37,7 +37,7 @@ def consistency(estimator: Any, X: Any, y: Any) -> float:
     data, log_proba = estimator._perceive(X)
     inside = [
         space.contains(scores.argmax(axis=1))
-        for space, scores in spaces(estimator, data, y, log_proba)
+        for space, scores in spaces(estimator, data, estimator._scored_targets(y, data), log_proba)
     ]
     return float(np.concatenate(inside).mean())
 
@@ -50,7 +50,12 @@ def log_likelihood(estimator: Any, X: Any, y: Any) -> float:
     estimator, X = _last_step(estimator, X)
     data, log_proba = estimator._perceive(X)
     totals = np.concatenate(
-        [space.log_total(scores) for space, scores in spaces(estimator, data, y, log_proba)]
+        [
+            space.log_total(scores)
+            for space, scores in spaces(
+                estimator, data, estimator._scored_targets(y, data), log_proba
+            )
+        ]
     )
     return float(totals[np.isfinite(totals)].mean())
 

@@ -169,6 +169,8 @@ class PrologProgram:
                 f"{new})",
                 f"findall(F{new}, table({x}, F{new}), L{new}), last([0|L{new}], {new})",
                 f"aggregate_all(count, member({x}, {three}), {new})", f"msort({three}, [_, {new}, _])",
+                f"setof(F{new}, (member(F{new}, {three}), F{new} > 1), [{new}|_])",
+                f"bagof(F{new}, table({x}, F{new}), L{new}), length(L{new}, {new})",
                 f"sort({three}, [{new}|_])", f"nth0({new}, {three}, {x})", f"phrase(ones({new}), {three}, _)",
                 f"exclude(small, {three}, L{new}), sum_list(L{new}, {new})", f"between(1, {x}, {new})",
                 f"(member({new}, {three}), {new} > 2 *-> true ; {new} = 9)", f"select({x}, {three}, [{new}|_])",

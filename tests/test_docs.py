@@ -8,9 +8,9 @@ import types
 import matplotlib
 import numpy as np
 import pytest
-from helpers import ROOT
 
 from ablkit.datasets import load_digit_sums
+from helpers import ROOT
 
 matplotlib.use("agg")
 
@@ -61,7 +61,7 @@ def test_the_zoo_example(tmp_path, monkeypatch, capsys):
         "bee,0,0,0,0,6,1,0,0,1,6",
         "clam,0,0,0,0,0,0,1,0,0,7",
     ]
-    (tmp_path / "zoo.csv").write_text("\n".join([header, *animals * 15]))
+    (tmp_path / "zoo.csv").write_text("\n".join([header, *animals * 30]))
     run("zoo.py", monkeypatch, "zoo.csv")
     assert capsys.readouterr().out == "Kinds right: 1.000\n"
 

@@ -239,7 +239,24 @@ def test_explanations(named_sums, addition_kb):
     assert "revised position" in str(explained)
 
 
+def test_partial_fit_learns_from_one_example_at_a_time(four):
+    estimator = AbductiveEstimator(kb=four, random_state=0)
+    for i in range(300):
+        estimator.partial_fit(X[i : i + 1], y[i : i + 1])
+    assert estimator.score(X, y) > 0.9
+
+
 # Errors and warnings
+
+
+def test_data_unlike_that_of_the_fit_is_refused(four):
+    frame = pd.DataFrame(X.reshape(300, 8), columns=list("abcdefgh"))
+    estimator = quick(four, mlp(8), n_concepts=2).fit(frame, y)
+    with pytest.raises(ValueError, match="has the columns"):
+        estimator.predict(frame.iloc[:, ::-1])
+    for wrong in (y[:, None], y.astype(str)):
+        with pytest.raises(ValueError, match="was fitted on numbers"):
+            estimator.score(frame, wrong)
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,13 @@ import pickle
 import numpy as np
 import pytest
 
-from ablkit import load_kb
+from ablkit import Limits, load_kb
 from ablkit.datasets import rule_file
 from ablkit.exceptions import KnowledgeError
 from ablkit_problog._engine import running
 from brute import assert_fully_compiled, assert_matches_engine
 from helpers import blobs, quick
+from random_programs import PrologProgram
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +46,26 @@ def test_the_noisy_sum_matches_problogs_own_posterior(noisy, y):
         *infer(program + "\nquery(seen).").values(), abs=1e-9
     )
     assert_fully_compiled(noisy)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_weights_equal_those_of_problogs_own_compiler(rules, seed):
+    source = PrologProgram(seed, problog=True).source()
+    (answers,) = rules(source, range(3), backend="problog").solve([[1, 2]], [None])
+    own = {
+        int(term.args[1]): p
+        for term, p in infer(source + "\nquery(logic_forward([1, 2], _)).").items()
+        if p
+    }
+    assert (answers if isinstance(answers, dict) else dict.fromkeys(answers, 1.0)) == pytest.approx(
+        own, abs=1e-9
+    )
+
+
+def test_inference_that_explodes_is_refused(rules):
+    text = "0.7::on(I).\nc([], _, 0).\nc([_|T], I, N) :- J is I + 1, c(T, J, M), ( on(I), N is M + 1 ; \\+ on(I), N = M ).\nlogic_forward(Z, N) :- c(Z, 0, N)."
+    with pytest.raises(KnowledgeError, match=r"Limits\.work"):
+        rules(text, [0], backend="problog", limits=Limits(work=100_000)).deduce([0] * 30)
 
 
 def test_deduce_gives_the_most_probable_target(noisy):

@@ -138,6 +138,8 @@ def test_a_lambda_is_passed_back_in(tmp_path):
     quick(kb).fit(X, y).save(path := tmp_path / "model")
     with pytest.raises(ValueError, match=r"<lambda>.*trusted="):
         ablkit.load(path)
+    with pytest.raises(ValueError, match="other answers"):
+        ablkit.load(path, trusted=[lambda z: z[0] * z[1]])
     assert ablkit.load(path, trusted=[kb.function]).score(X, y) > 0.95
 
 

@@ -253,7 +253,9 @@ class KnowledgeBase(ABC):
         lines += [f"length {n}: {plan.route} ({plan.reason})" for n, plan in self.plans.items()]
         if not self.plans:
             lines.append("no space built yet: fit, or call describe(length=...)")
-        return "\n".join([*lines, f"diagram: {store.n_nodes:,} nodes, {store.n_edges:,} edges"])
+        if any(plan.route != "search" for plan in self.plans.values()):
+            lines.append(f"diagram: {store.n_nodes:,} nodes, {store.n_edges:,} edges")
+        return "\n".join(lines)
 
     # Unknown facts
 

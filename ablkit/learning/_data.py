@@ -32,6 +32,7 @@ class Data:
             raise ValueError("X has no examples; a minimum of 1 is required.")
         self.contexts, self.groups = examples.context, examples.groups
         self._whole = n_concepts is not None or _is_flat(X)
+        self.columns = list(map(str, X.columns)) if hasattr(X, "columns") else None
         self._stacked = None
         self._rows = X
         if self._whole:

@@ -31,6 +31,15 @@ def _warn(message: str) -> None:
     warnings.warn(message, AbductionWarning, stacklevel=5)
 
 
+def _reading(problem: Problem) -> str:
+    """Say how `X` was understood, which is often the cause."""
+    data = problem.data
+    return (
+        f"Example 0 was read as {data.sizes[0]} instance(s) of shape {tuple(data.instance_shape)} "
+        f"with {data.lengths[0]} concept(s) in all; see n_concepts."
+    )
+
+
 def find_impossible(problem: Problem, strict: bool) -> Array:
     """Return the examples whose targets follow from no labels. If all do and `strict`, raise."""
     rows = np.flatnonzero(problem.observations.impossible)
@@ -49,11 +58,11 @@ def find_impossible(problem: Problem, strict: bool) -> Array:
         raise ValueError(
             f"No labels can produce any of the targets. y[0] is {target!r} "
             f"({type(target).__name__}), "
-            f"whereas in the rules of {kb.name}, {example}."
+            f"whereas in the rules of {kb.name}, {example}. {_reading(problem)}"
         )
     _warn(
         f"{len(rows)} of {len(problem.data)} targets follow from no labels and are left out, "
-        f"such as y[{rows[0]}] = {target!r}. They are listed in impossible_."
+        f"such as y[{rows[0]}] = {target!r}. They are listed in impossible_. {_reading(problem)}"
     )
     return rows
 
@@ -175,7 +184,9 @@ def label_shares(problem: Problem, learner: Learner) -> Array:
 
 def warn_if_untaught(history: list[dict[str, Any]], shares: Array, problem: Problem) -> None:
     """Warn of collapse onto few labels, and of predictions that seldom entail their targets."""
-    advice = "Try more epochs, n_init=4, or a few concept labels."
+    advice = (
+        f"{_reading(problem)} If that is right, try more epochs, n_init=4, or a few concept labels."
+    )
     used = np.flatnonzero(shares)
     if 2 * len(used) <= len(shares) and problem.data.lengths.sum() >= 20 * len(shares):
         _warn(

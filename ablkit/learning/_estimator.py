@@ -20,7 +20,7 @@ from ._data import Data
 from ._explanation import Explanations, explain
 from ._fitting import Fit, make_curriculum, make_selector
 from ._problem import predict
-from ._supervision import check_targets
+from ._supervision import check_targets, target_kinds
 
 if TYPE_CHECKING:
     from ablkit.perception._learner import Learner
@@ -207,9 +207,12 @@ class AbductiveEstimator(BaseEstimator):
         self._learner: Learner = run.learner
         self.perception_, self.selector_ = run.learner.model, run.selector
         longest = self._layout["longest"] if fit.resumed else fit.longest
+        kinds = set(self._layout["target_kinds"] if fit.resumed else ())
         self._layout: dict[str, Any] = {
             "shape": run.problem.data.instance_shape,
             "longest": longest,
+            "columns": run.problem.data.columns,
+            "target_kinds": sorted(target_kinds(run.problem.targets) | kinds),
             "to_label": _diagnostics.base(fit.symmetries),
         }
         before = {"epoch": len(past), "step": run.settings.steps_before}
@@ -241,7 +244,8 @@ class AbductiveEstimator(BaseEstimator):
 
     def _check_parameters(self, resumed: bool, online: bool) -> KnowledgeBase:
         if not isinstance(self.kb, KnowledgeBase):
-            raise TypeError(f"kb must come from load_kb(...), but it is {self.kb!r}.")
+            hint = " Pass it as kb=: the first argument is the model." * (self.kb is None)
+            raise TypeError(f"kb must come from load_kb(...), but it is {self.kb!r}.{hint}")
         for name in ("tau", "max_epochs", "n_concepts", "n_init", "n_iter_no_change"):
             if getattr(self, name) is not None or name.startswith("n_i"):
                 check_scalar(getattr(self, name), name, numbers.Integral, min_val=1)
@@ -275,7 +279,11 @@ class AbductiveEstimator(BaseEstimator):
         if np.prod(data.instance_shape) != np.prod(known):
             raise ValueError(
                 f"X has instances of shape {tuple(data.instance_shape)}, but the model was fitted "
-                f"on {tuple(known)}."
+                f"on {tuple(known)}. For one example, pass X[:1]."
+            )
+        if None not in (fitted := self._layout["columns"], data.columns) and fitted != data.columns:
+            raise ValueError(
+                f"X has the columns {data.columns}, but the model was fitted on {fitted}."
             )
         return data
 
@@ -323,7 +331,7 @@ class AbductiveEstimator(BaseEstimator):
         """
         data, log_proba = self._perceive(X)
         predicted = _inference.deduce(self, data, log_proba.argmax(axis=1))
-        return _inference.agreement(self.kb_, predicted, check_targets(y, len(data)))
+        return _inference.agreement(self.kb_, predicted, self._scored_targets(y, data))
 
     def suggest_labels(self, X: Any) -> Sequence[tuple[int, int]]:
         """Return the fewest (example, position) pairs to label to settle `ambiguous_labels_`."""
@@ -340,6 +348,15 @@ class AbductiveEstimator(BaseEstimator):
         check_is_fitted(self, "history_")
         data = self._data(X)
         return data, predict(self._learner, data, np.arange(len(data)))
+
+    def _scored_targets(self, y: Any, data: Data) -> list[Any]:
+        targets, known = check_targets(y, len(data)), self._layout["target_kinds"]
+        if known and (kinds := target_kinds(targets)) and kinds.isdisjoint(known):
+            raise ValueError(
+                f"y holds {min(kinds)}, such as {targets[0]!r}, but the model was fitted on "
+                f"{known[0]}."
+            )
+        return targets
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

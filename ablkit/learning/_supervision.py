@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,8 @@ def check_targets(y: Any, count: int) -> list[Any]:
         )
     if not hasattr(y, "__len__") and hasattr(y, "__array__"):
         y = np.asarray(y)
+    if isinstance(y, str) or not np.iterable(y):
+        raise ValueError(f"y must hold one target for each example, but it is {y!r}.")
     y = y.to_numpy() if hasattr(y, "columns") else y
     targets = list(map(plain, y.tolist() if hasattr(y, "tolist") else y))
     if len(targets) != count:
@@ -42,6 +45,14 @@ def check_targets(y: Any, count: int) -> list[Any]:
                 "target."
             ) from None
     return targets
+
+
+def target_kinds(targets: list[Any]) -> set[str]:
+    """Name the kinds of value among targets, with all numbers as one."""
+    kinds = set(map(type, targets)) - {type(None)}
+    return {
+        "numbers" if issubclass(kind, numbers.Number) else f"{kind.__name__}s" for kind in kinds
+    }
 
 
 def check_concepts(concepts: Any, lengths: Array, kb: KnowledgeBase) -> Array:

@@ -153,6 +153,27 @@ def _findall(
     return as_lists(branch, _collect(it, branch, template, goal), bag)
 
 
+def _bagof(
+    it: Interpreter,
+    branch: Branch,
+    scope: Scope,
+    template: Term,
+    goal: Term,
+    bag: Term,
+    ordered: bool = False,
+) -> Branches:
+    goal, bound = branch.value(goal), [branch.value(template)]
+    while type(goal) is Struct and functor(goal) == ("^", 2):
+        bound.append(goal.args[0])
+        goal = goal.args[1]
+    if not set(variables(goal)) <= set(variables(make_list(bound))):
+        raise UnsupportedError("bagof/3 or setof/3 with free variables")
+    found = Var()
+    last = Struct("sort" if ordered else "=", (found, bag))
+    goals = Struct("findall", (template, goal, found)), Struct("\\==", (found, NIL)), last
+    return it.run(goals, branch, scope._replace(tail=None))[0]
+
+
 def _aggregate_all(
     it: Interpreter, branch: Branch, scope: Scope, spec: Term, goal: Term, result: Term
 ) -> Branches:
@@ -381,6 +402,8 @@ BUILTINS: dict[Functor, Callable[..., Branches | None]] = {
     ("phrase", 2): _phrase,
     ("phrase", 3): _phrase,
     ("findall", 3): _findall,
+    ("bagof", 3): _bagof,
+    ("setof", 3): partial(_bagof, ordered=True),
     ("aggregate_all", 3): _aggregate_all,
     ("between", 3): _between,
     ("succ", 2): _succ,

@@ -42,6 +42,9 @@ class Standardise(nn.Module):
     def fit(self, sample: Tensor) -> None:
         """Measure each channel or feature."""
         x = self.arrange(sample).transpose(0, 1).flatten(1)
+        if len(sample) < 16:
+            # So few say nothing about single features.
+            x = x.reshape(1, -1).expand(len(x), -1)
         spread = x.std(dim=1, correction=0)
         # A feature that barely varies in the sample must not be blown up.
         span = (x.amax(dim=1) - x.amin(dim=1)) / 6
@@ -124,8 +127,8 @@ class Stack(nn.Module):
         """Measure an array of instances."""
         if sample.dtype.kind not in "biuf":
             raise TypeError(
-                "This net's argument must be numeric, and holds a string or other non-number. For "
-                "text, pass a Pipeline or ablkit.perception.text_encoder(...)."
+                "This net's argument must be numeric, but it holds a string or is not a number. "
+                "For text, pass a Pipeline or ablkit.perception.text_encoder(...)."
             )
         self.standardise.fit(torch.as_tensor(sample))
 

@@ -142,6 +142,9 @@ def _tuned(module: Any, n_outputs: int, params: dict[str, Any], **own: Any) -> T
         "train_split": None,
         "verbose": 0,
     }
+    if "accelerator" in params:
+        # skorch's own sink for Accelerate prints even if `verbose` is 0.
+        defaults["callbacks__print_log__sink"] = print
     return (AcceleratedNet if "accelerator" in params else TunedNet)(
         module, **(defaults | own | params)
     )

@@ -8,6 +8,7 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
+from ablkit.exceptions import KnowledgeError
 from ablkit.learning import AbductiveEstimator
 from ablkit.learning._fitting import make_selector
 from ablkit.learning._inference import own_torch_seed
@@ -33,10 +34,25 @@ def save(estimator: AbductiveEstimator, path: str | os.PathLike[str]) -> None:
         "params": estimator.get_params(deep=False),
         "fitted": {name: getattr(estimator, name) for name in _FITTED},
         "layout": estimator._layout,
+        "probe": _probe(estimator),
         "perception": estimator._learner.get_state(),
         "selector": estimator.selector_.get_state(),
     }
     write(path, "model", content)
+
+
+def _probe(estimator: AbductiveEstimator, sequences: Any = None) -> tuple[Any, list[str]]:
+    """Return a few sequences with their answers, since a function is stored only by name."""
+    kb = estimator.kb_
+    sequences = sequences or kb.sample(estimator._layout["longest"], 8)
+    try:
+        answers = kb.deduce_all(sequences) if callable(kb.dump().get("function")) else []
+    except KnowledgeError:  # It needs a context.
+        answers = []
+    return sequences, [
+        f"{x:.6g}" if isinstance(x, float) else hex(x) if type(x) is int else repr(x)
+        for x in answers
+    ]
 
 
 def load(path: str | os.PathLike[str], trusted: Iterable[Any] | bool = ()) -> AbductiveEstimator:
@@ -46,6 +62,10 @@ def load(path: str | os.PathLike[str], trusted: Iterable[Any] | bool = ()) -> Ab
     estimator.__dict__.update(
         {name: content["fitted"][name] for name in _FITTED}, _layout=content["layout"]
     )
+    if content["probe"] != _probe(estimator, content["probe"][0]):
+        raise ValueError(
+            f"{estimator.kb_.name} gives other answers than the rules that {path} was saved with."
+        )
     with own_torch_seed():
         learner = estimator._new_learner(estimator._layout["longest"])
         learner.set_state(content["perception"])

@@ -1,11 +1,11 @@
 """Addition of handwritten numbers, against a bare supervised loop."""
 
 import numpy as np
+from common import accuracy, header, peak_megabytes, percent, row, run, supervised, timed, warm_up
 
 from ablkit import AbductiveEstimator, load_kb
 from ablkit.datasets import DIGITS, HEX_DIGITS, add, fetch_images, make_addition, rule_file
 from ablkit.perception import lenet5
-from common import accuracy, header, peak_megabytes, percent, row, run, supervised, timed, warm_up
 
 EPOCHS = 6
 

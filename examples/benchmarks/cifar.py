@@ -1,10 +1,10 @@
 """Addition with CIFAR images as digits, against supervised training on the same images."""
 
 import torch
+from common import accuracy, header, percent, row, run, supervised, timed
 
 from ablkit import AbductiveEstimator, load_kb, perception
 from ablkit.datasets import DIGITS, HEX_DIGITS, fetch_images, make_addition, rule_file
-from common import accuracy, header, percent, row, run, supervised, timed
 
 
 def compare(args, name, rules, labels, digits, epochs):

@@ -3,6 +3,8 @@
 import operator
 
 import numpy as np
+from common import accuracy, header, percent, row, run, timed
+from equation_pipeline import Classifier, iterate, pretrained
 
 from ablkit import AbductiveEstimator, load_kb
 from ablkit.datasets import (
@@ -15,8 +17,6 @@ from ablkit.datasets import (
 )
 from ablkit.perception import lenet5
 from ablkit_selectors import PONSS, POSS, PSP, RACOS, SRACOS, SSRACOS, Reflection
-from common import accuracy, header, percent, row, run, timed
-from equation_pipeline import Classifier, iterate, pretrained
 
 TASKS = {
     "DBA": ("hed_mnist_images", [0, 1, 2, 3]),

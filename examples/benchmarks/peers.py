@@ -12,10 +12,10 @@ import timeit
 from pathlib import Path
 
 import numpy as np
+from common import header, percent, row, run
 
 from ablkit import load_kb
 from ablkit.datasets import add
-from common import header, percent, row, run
 
 HERE = Path(__file__).resolve().parent
 TORCH = "torch==2.13.0"

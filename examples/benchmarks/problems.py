@@ -3,6 +3,8 @@
 import csv
 
 import numpy as np
+from common import accuracy, header, percent, row, run, supervised, timed, warm_up
+from judgments import write_judgments
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -21,8 +23,6 @@ from ablkit.datasets import (
 )
 from ablkit.metrics import concept_accuracy
 from ablkit.perception import lenet5, text_encoder
-from common import accuracy, header, percent, row, run, supervised, timed, warm_up
-from judgments import write_judgments
 
 
 def table(path, split):

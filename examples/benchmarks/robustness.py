@@ -7,11 +7,11 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
+from common import accuracy, header, peak_megabytes, percent, row, run, timed, warm_up
+from problems import flattened, formula_splits
 
 from ablkit import AbductiveEstimator, datasets, load_kb
 from ablkit.perception import lenet5
-from common import accuracy, header, peak_megabytes, percent, row, run, timed, warm_up
-from problems import flattened, formula_splits
 
 
 def seeds(args):

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from common import header, row, run, timed, warm_up
 from sklearn.model_selection import GridSearchCV
 
 import ablkit
 from ablkit import AbductiveEstimator, datasets, load_kb
 from ablkit.extension import registry
 from ablkit.perception import lenet5, mlp
-from common import header, row, run, timed, warm_up
 
 BACKENDS = "python", "prolog", "problog"
 

@@ -33,7 +33,7 @@ class ProbLogKB(LogicKB):
         return _parse(text)
 
     def solve(self, sequences: Sequence[list[Any]], contexts: Sequence[Any]) -> list[Answers]:
-        """Run ProbLog's own inference on each sequence."""
+        """Ground each sequence with ProbLog's engine, and weigh its answers."""
         goals = [self.goal(z, context) for z, context in zip(sequences, contexts, strict=True)]
         facts = [self.fact(name, value) for name, value in self.facts.items()]
         try:

@@ -26,6 +26,7 @@ from ablkit.logic import (
 )
 
 from ._engine import library_text, problog, running
+from ._inference import probabilities
 from ._reading import clauses_of, directive, parse, read_all
 from ._terms import from_problog, to_problog
 
@@ -78,6 +79,7 @@ class ProbLogDatabase(Database):
     }
 
     def __init__(self, kb: LogicKB) -> None:
+        self._work = kb.limits.work // 4
         with running() as package:
             statements = list(read_all(kb.name, kb.read, set()))
             own = [
@@ -119,23 +121,19 @@ class ProbLogDatabase(Database):
             results: list[Answers | str] = []
             for goal in goals:
                 try:
-                    results.append(self._answer(package, program, goal))
+                    results.append(self._answer(program, goal))
                 except (package.errors.ProbLogError, RecursionError, TypeError) as error:
                     self._engine = package.engine.DefaultEngine()
                     return [*results, getattr(error, "base_message", str(error))]
             return results
 
-    def _answer(self, package: Any, program: Any, goal: Struct) -> Answers:
+    def _answer(self, program: Any, goal: Struct) -> Answers:
         formula = self._engine.ground(program, to_problog(goal), label="query")
-        nodes = {name: node for name, node in formula.queries() if node is not None}
-        chances = dict.fromkeys(nodes, 1.0)
-        if any(nodes.values()):
-            chances = package.get_evaluatable("ddnnf").create_from(formula).evaluate()
         found: dict[Any, float] = {}
-        for name in nodes:
-            if chances[name] > 0:
+        for name, chance in probabilities(formula, self._work).items():
+            if chance > 0:
                 target = from_term(from_problog(name.args[-1], {}))
-                found[target] = min(1.0, found.get(target, 0.0) + chances[name])
+                found[target] = min(1.0, found.get(target, 0.0) + chance)
         return found if self.probabilistic else tuple(found)
 
     def finish(self, value: sym.Value) -> sym.Value:

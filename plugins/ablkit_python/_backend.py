@@ -92,8 +92,8 @@ class PythonKB(KnowledgeBase):
         if context is None:
             if self._needs_context:
                 raise KnowledgeError(
-                    f"{self.name} takes a context, but none was given. Use Examples(X, "
-                    "context=...)."
+                    f"{self.name} takes a context as its second argument, but none was given. The "
+                    "labels come as one list; pass a context with Examples(X, context=...)."
                 )
             return ()
         if not self._takes_context:
