@@ -5,7 +5,7 @@ import os
 import pytest
 
 from ablkit import load_kb
-from ablkit.abduction import _planner
+from ablkit.abduction import _planner, _tracer
 from brute import assert_fully_compiled, assert_matches_engine
 from random_programs import LENGTH, PrologProgram, PythonProgram
 
@@ -14,7 +14,7 @@ SCALE = int(os.environ.get("ABLKIT_FUZZ", "1"))
 
 @pytest.fixture(autouse=True)
 def no_safety_net(monkeypatch):
-    monkeypatch.setattr(_planner, "check_programs", lambda *_: None)
+    monkeypatch.setattr(_tracer, "check_programs", lambda *_: None)
     monkeypatch.setattr(_planner, "check_roots", lambda *_: None)
 
 

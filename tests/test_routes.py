@@ -178,7 +178,7 @@ def test_targets_share_nodes_and_clones_share_work(monkeypatch):
     assert kb._planner.store.n_nodes < 3 * 19_999
     first, second = pickle.loads(pickle.dumps(kb)), pickle.loads(pickle.dumps(kb))
     first.space(77, 8)
-    monkeypatch.setattr(_planner, "compile_roots", None)
+    monkeypatch.setattr(_planner, "compile_into", None)
     assert clone(quick(kb)).kb.space(77, 8).count() == second.space(77, 8).count() == 78
 
 
@@ -192,6 +192,13 @@ def test_past_a_limit_the_next_route_takes_over():
         load_kb(product, range(10), route="compile", limits=Limits(work=500)).space(12, 6)
     with pytest.raises(LimitError, match="too many to tabulate"):
         load_kb(product, range(10), route="tabulate", limits=Limits(table=500)).space(12, 6)
+
+
+def test_a_compile_that_failed_is_not_tried_again(monkeypatch):
+    kb = load_kb(lambda z: add(z) ** 2 % 9973, range(10), limits=Limits(work=20_000))
+    assert not kb.space(1, 16).exact
+    monkeypatch.setattr(_planner, "compile_into", None)
+    assert not kb.space(4, 16).exact
 
 
 def test_a_loop_that_never_ends_for_some_labels_hits_the_work_limit():

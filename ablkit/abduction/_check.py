@@ -44,7 +44,7 @@ def check_programs(engine: Engine, programs: Mapping[Case, sym.Program]) -> None
     cases = traced[:: 1 + len(traced) * engine.kb.query_cost // 500]
     many = _samples(engine, cases[0].length) if cases else 0
     blocks = [
-        sample_codes(engine.allowed(c.length), many if i < 2 else 1, rng)
+        sample_codes(engine.kb.allowed(c.length), many if i < 2 else 1, rng)
         for i, c in enumerate(cases)
     ]
     answers = iter(engine.ask(cases, blocks))
@@ -63,7 +63,7 @@ def check_roots(engine: Engine, store: Store, goals: Sequence[Goal], roots: Sequ
     offsets = np.arange(len(picks) + 1) * length
     graph = store.graph(np.array(roots)[picks], offsets[:-1])
     spaces = SpaceBatch(graph, offsets, n_labels, np.ones(len(picks), bool))
-    random = sample_codes(engine.allowed(length), len(picks), rng).ravel()
+    random = sample_codes(engine.kb.allowed(length), len(picks), rng).ravel()
     members = spaces.best(8 * rng.gumbel(size=(len(random), n_labels)))
     members = np.where(members < 0, random, members)
     changed = offsets[:-1] + rng.integers(length, size=len(picks))

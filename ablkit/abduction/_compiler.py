@@ -10,6 +10,7 @@ from __future__ import annotations
 import heapq
 import math
 from collections.abc import Generator, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray as Array
@@ -20,19 +21,36 @@ from ablkit.exceptions import LimitError
 from ._equation import expand_equations
 from ._limits import Limits
 from ._ordering import candidate_orders
-from ._store import Layers
+from ._store import EMPTY, Layers, Store
+
+if TYPE_CHECKING:
+    from ablkit.knowledge import KnowledgeBase
 
 _PILOT_ROOTS = 4
 _Run = Generator[None, None, Layers]
 
 
-def compile_roots(
-    pool: sym.Pool, roots: Sequence[sym.Value], limits: Limits, cap: float = math.inf
-) -> Iterator[tuple[list[int], Layers]]:
-    """Compile conditions or log weights. Yields indices into `roots` and their diagram.
+class TrialLimitError(LimitError):
+    """Even the few trial roots passed a limit."""
 
-    Raises `LimitError` past the limits, or once `cap` steps of work are spent.
+
+def compile_into(
+    store: Store, pool: sym.Pool, values: Sequence[sym.Value], kb: KnowledgeBase, cap: float
+) -> list[int]:
+    """Compile conditions or log weights, and return their roots in `store`.
+
+    Raises `LimitError` past the knowledge base's limits, or once `cap` steps of work are spent.
     """
+    roots = np.full(len(values), EMPTY)
+    for indices, layers in _diagrams(pool, values, kb.limits, cap):
+        roots[indices] = store.add(layers, kb.allowed(pool.length))
+    return roots.tolist()
+
+
+def _diagrams(
+    pool: sym.Pool, roots: Sequence[sym.Value], limits: Limits, cap: float
+) -> Iterator[tuple[list[int], Layers]]:
+    """Yield indices into `roots`, with the diagram of those roots."""
     equations: dict[sym.Expr, dict[int, int]] = {}
     general = []
     for index, root in enumerate(roots):
@@ -52,7 +70,10 @@ def _compile(pool: sym.Pool, roots: list[sym.Value], limits: Limits, cap: float)
     few = len(different) <= _PILOT_ROOTS
     sample = roots if few else different[:: len(different) // _PILOT_ROOTS][:_PILOT_ROOTS]
     pool.budget = min(limits.work, cap)
-    pilot, work = _race(pool, sample, limits.nodes)
+    try:
+        pilot, work = _race(pool, sample, limits.nodes)
+    except LimitError as error:
+        raise TrialLimitError(str(error)) from None
     if few:
         return pilot
     if _unshared_nodes(pilot) * len(different) > 4 * _PILOT_ROOTS * limits.nodes:

@@ -25,10 +25,6 @@ class Engine:
         self.kb = kb
         self.worlds = [kb.assume(facts) for facts in kb.worlds] if kb.unknown else [kb]
 
-    def allowed(self, length: int) -> Array:
-        """Return which labels each position may take."""
-        return self.kb.allowed(length)
-
     def ask(self, cases: Sequence[Case], blocks: Sequence[Array]) -> list[Answers]:
         """Return the answers for each row of each case's block of label indices."""
         answers: list[Answers] = []

@@ -203,12 +203,13 @@ class KnowledgeBase(ABC):
         """Ask the engine or, if that is slow, the checked trace."""
         if self.query_cost == 1 or self.route not in ("auto", "compile") or len(sequences) < 8:
             return self.solve(sequences, contexts)
-        answers = []
-        for z, facts in zip(sequences, contexts, strict=True):
-            case = Case(len(z), None if facts is None else Context(facts))
-            found = self._planner.evaluate(case, self.encode(z))
-            answers.append(self.solve([z], [facts])[0] if found is None else found)
-        return answers
+        pairs = list(zip(sequences, contexts, strict=True))
+        cases = [Case(len(z), None if facts is None else Context(facts)) for z, facts in pairs]
+        traced = self._planner.evaluate(cases, list(map(self.encode, sequences)))
+        return [
+            self.solve([z], [facts])[0] if found is None else found
+            for (z, facts), found in zip(pairs, traced, strict=True)
+        ]
 
     # Abduction
 

@@ -86,6 +86,28 @@ class Problem:
                 self.batch(chunk, predict(learner, self.data, chunk), np.random.default_rng(0)),
             )
 
+    def draw(
+        self, learner: Learner, index: Array, rng: np.random.Generator
+    ) -> list[tuple[list[Any], Any, Any]]:
+        """Return labels from about the posterior, the context and the target of each example.
+
+        The best labels would fit the targets too well to learn the rules' parameters from.
+        """
+        drawn = []
+        for _, batch in self.perceive(learner, index):
+            observed = batch.observations
+            codes = batch.spaces.best(batch.log_proba + rng.gumbel(size=batch.log_proba.shape))
+            rows = zip(
+                np.split(codes, observed.offsets[1:-1]),
+                observed.contexts,
+                observed.targets,
+                strict=True,
+            )
+            drawn += [
+                (self.kb.decode(z), facts, y) for z, facts, y in rows if z[0] >= 0 and y is not None
+            ]
+        return drawn
+
     def labelled(self, examples: Array, separate: Labelled | None) -> Labelled | None:
         """Gather every instance of `examples` that has a known label, and the `separate` ones."""
         parts = [] if separate is None else [separate]

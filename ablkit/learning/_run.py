@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from ablkit.perception._learner import Learner
 
 _FLOOR = -10.0
+_MEANS = "loss", "consistent", "unexplained", "unfinished"
+_OF_PHASE = "labels", "log10_size"
+_TIMES = "perception_time", "abduction_time"
 
 
 @dataclass(frozen=True)
@@ -62,28 +65,19 @@ class Run:
 
     def step(self) -> None:
         """Perceive a batch, abduce from that one forward pass, and learn from the result."""
-        problem, learner, started = self.problem, self.learner, time.perf_counter()
+        data, learner, started = self.problem.data, self.learner, time.perf_counter()
         phase, index = self.schedule.advance(self.task, self.rng)
         index = learner.share_of(index)
-        instances, positions = problem.data.instances(index), problem.data.positions(index)
-        instances, positions, replayed = self._with_labelled(instances, positions)
-        log_proba = checked(learner.forward(instances, positions), problem.data, index, instances)
+        instances, positions, replayed = self._with_labelled(index)
+        log_proba = checked(learner.forward(instances, positions), data, index, instances)
         perceived = time.perf_counter()
 
-        own = len(log_proba) - len(replayed)
-        progress = min(
-            1.0, (self.settings.steps_before + self.schedule.step - 1) / self.settings.horizon
-        )
-        batch = problem.batch(
-            index, log_proba[:own], self.rng, lambda: learner.features()[:own], progress
-        )
-        batch = phase.narrow(batch.balanced() if self.settings.balance else batch)
+        batch = phase.narrow(self._batch(index, log_proba[: len(log_proba) - len(replayed)]))
         labels = self._supervise(phase, batch, index)
         abduced = time.perf_counter()
 
         loss = learner.update(np.concatenate([labels, replayed]) if len(replayed) else labels)
         self._sums["loss"] += loss * len(index)
-        self._sums["examples"] += len(index)
         self._sums["abduction_time"] += abduced - perceived
         self._sums["perception_time"] += time.perf_counter() - abduced + perceived - started
 
@@ -102,18 +96,31 @@ class Run:
                 self._end_epoch()
                 on_epoch(self)
 
-    def _with_labelled(self, instances: Any, positions: Array) -> tuple[Any, Array, Array]:
-        """Add some labelled instances to a step, so that even a few are never drowned out."""
+    def _with_labelled(self, index: Array) -> tuple[Any, Array, Array]:
+        """Return the instances and positions of a step, and the labels of those added to it.
+
+        Some labelled instances join every step, so that even a few are never drowned out.
+        """
+        instances, positions = (
+            self.problem.data.instances(index),
+            self.problem.data.positions(index),
+        )
         pool, n_labels = self.labelled, len(self.problem.kb.labels)
         if pool is None:
             return instances, positions, np.zeros((0, n_labels))
-        count = (
-            len(pool) if self.schedule.per_epoch == 1 else min(len(pool), 1 + len(positions) // 4)
-        )
-        picks = self.rng.choice(len(pool), count, replace=False)
+        most = len(pool) if self.schedule.per_epoch == 1 else 1 + len(positions) // 4
+        picks = self.rng.choice(len(pool), min(len(pool), most), replace=False)
         instances = concatenate([instances, take(pool.instances, picks)])
         labels = pool.codes[picks].reshape(-1, 1) == np.arange(n_labels)
         return instances, np.concatenate([positions, pool.positions[picks]]), labels.astype(float)
+
+    def _batch(self, index: Array, log_proba: Array) -> Batch:
+        def features() -> Array:
+            return self.learner.features()[: len(log_proba)]
+
+        progress = (self.settings.steps_before + self.schedule.step - 1) / self.settings.horizon
+        batch = self.problem.batch(index, log_proba, self.rng, features, min(1.0, progress))
+        return batch.balanced() if self.settings.balance else batch
 
     def _supervise(self, phase: Phase, batch: Batch, index: Array) -> Array:
         labels = np.asarray(phase.supervise(self.selector, batch), np.float64)
@@ -122,23 +129,26 @@ class Run:
                 f"{type(self.selector).__name__}.select must return finite, non-negative weights "
                 f"of shape {batch.log_proba.shape}, but gave shape {labels.shape}."
             )
-        observed = batch.observations
-        explained = labels[observed.offsets[:-1]].any(axis=1)
-        self._sums["consistent"] += np.count_nonzero(batch.consistent)
-        self._sums["unexplained"] += len(index) - np.count_nonzero(explained)
+        self._tally(batch, labels)
+        if self.settings.target_noise:
+            labels = labels * self._trust(batch)[batch.spaces.owner, None]
+        if self.problem.known is not None:
+            codes = self.problem.known[self.problem.observations.rows(index), None]
+            labels = np.where(codes < 0, labels, codes == np.arange(labels.shape[1]))
+        return labels
+
+    def _tally(self, batch: Batch, labels: Array) -> None:
+        observed, sums, record = batch.observations, self._sums, self.schedule.record
+        explained = np.add.reduceat(labels.ravel(), observed.offsets[:-1] * labels.shape[1])
+        sums["examples"] += len(observed)
+        sums["consistent"] += np.count_nonzero(batch.consistent)
+        sums["unexplained"] += len(observed) - np.count_nonzero(explained)
+        # A selector with a budget of queries never builds the whole spaces.
         if "spaces" in vars(batch):
-            self._sums["unfinished"] += len(index) - np.count_nonzero(batch.spaces.finished)
-        if (record := self.schedule.records[self.schedule.current])[
-            "steps"
-        ] == 1 and observed.exact.all():
+            sums["unfinished"] += len(observed) - np.count_nonzero(batch.spaces.finished)
+        if record["steps"] == 1 and observed.exact.all():
             sizes = batch.spaces.log_count() / math.log(10)
             record["log10_size"] = float(sizes[sizes >= 0].mean()) if sizes.max() >= 0 else math.nan
-        if self.settings.target_noise:
-            labels = labels * np.repeat(self._trust(batch), observed.lengths)[:, None]
-        if self.problem.known is not None:
-            codes = self.problem.known[self.problem.observations.rows(index)]
-            labels[codes >= 0] = codes[codes >= 0, None] == np.arange(labels.shape[1])
-        return labels
 
     def _trust(self, batch: Batch) -> Array:
         """Return the chance that each target is right; a wrong one is that of random labels."""
@@ -150,33 +160,20 @@ class Run:
         return np.exp(right - np.logaddexp(right, np.maximum(wrong, -1e300)))
 
     def _end_epoch(self) -> None:
-        sums, self._sums = self._sums, defaultdict(float)
-        record = self.schedule.records[self.schedule.current]
-        row: dict[str, Any] = {"epoch": len(self.history) + 1, "step": self.schedule.step}
-        row |= {
-            key: float(sums[key] / sums["examples"])
-            for key in ("loss", "consistent", "unexplained", "unfinished")
-        }
-        row |= {
-            "phase": self.schedule.current,
-            "labels": record["labels"],
-            "log10_size": record["log10_size"],
-        }
-        row |= {
-            key: sums[key] for key in ("perception_time", "abduction_time")
-        } | self.selector.report()
+        sums, self._sums, schedule = self._sums, defaultdict(float), self.schedule
         if self.problem.kb.learnable:
             started = time.perf_counter()
             self._refit_rules(np.arange(len(self.problem.data)))
-            row["abduction_time"] += time.perf_counter() - started
+            sums["abduction_time"] += time.perf_counter() - started
+        row: dict[str, Any] = {"epoch": len(self.history) + 1, "step": schedule.step}
+        row |= {key: float(sums[key] / sums["examples"]) for key in _MEANS}
+        row |= {"phase": schedule.current} | {key: schedule.record[key] for key in _OF_PHASE}
+        row |= {key: sums[key] for key in _TIMES} | self.selector.report()
         if len(self.held_out):
             row["valid_loss"], row["valid_acc"] = self.evaluate(self.held_out)
         self.history.append(row)
         self.stopped = not self.learner.end_epoch(row)
-        if (
-            self.settings.patience is not None
-            and self.schedule.current == len(self.schedule.phases) - 1
-        ):
+        if self.settings.patience is not None and schedule.current == len(schedule.phases) - 1:
             if row["valid_loss"] < self.best[0]:
                 self.best = row["valid_loss"], len(self.history), self.learner.snapshot()
             self.stopped |= len(self.history) - self.best[1] >= self.settings.patience
@@ -185,30 +182,14 @@ class Run:
         """Fit learnable rules to the fully labelled examples, before they guide any abduction."""
         problem = self.problem
         if problem.kb.learnable and problem.known is not None:
-            self._refit_rules(
-                np.flatnonzero(
-                    np.minimum.reduceat(problem.known, problem.observations.offsets[:-1]) >= 0
-                )
-            )
+            lowest = np.minimum.reduceat(problem.known, problem.observations.offsets[:-1])
+            self._refit_rules(np.flatnonzero(lowest >= 0))
 
     def _refit_rules(self, examples: Array) -> None:
-        problem, kb = self.problem, self.problem.kb
         rng = np.random.default_rng([self.schedule.seed, len(self.history), 2])
-        sequences, contexts, targets = [], [], []
-        for _, batch in problem.perceive(self.learner, np.setdiff1d(examples, self.held_out)):
-            observed = batch.observations
-            # The best candidates would fit the targets too well; draws keep the fit unbiased.
-            drawn = batch.spaces.best(batch.log_proba + rng.gumbel(size=batch.log_proba.shape))
-            codes = np.split(drawn, observed.offsets[1:-1])
-            for row, context, target in zip(
-                codes, observed.contexts, observed.targets, strict=True
-            ):
-                if row[0] >= 0 and target is not None:
-                    sequences.append(kb.decode(row))
-                    contexts.append(context)
-                    targets.append(target)
-        if sequences:
-            self.use_rules(kb.refit(sequences, contexts, targets))
+        drawn = self.problem.draw(self.learner, np.setdiff1d(examples, self.held_out), rng)
+        if drawn:
+            self.use_rules(self.problem.kb.refit(*map(list, zip(*drawn, strict=True))))
 
     def use_rules(self, kb: Any) -> None:
         """Go on with another knowledge base."""

@@ -62,14 +62,19 @@ class Schedule:
         """The number of steps in the whole fit."""
         return self.epochs * self.per_epoch
 
+    @property
+    def record(self) -> dict[str, Any]:
+        """The record of the current phase."""
+        return self.records[self.current]
+
     def advance(self, task: Task, rng: np.random.Generator) -> tuple[Phase, Array]:
         """Return the phase and the examples of the next step."""
         while self.current < len(self._limits) and self._is_over(task):
             self.current += 1
-            self.records[self.current]["start"] = self.step
+            self.record["start"] = self.step
         epoch, turn = divmod(self.step, self.per_epoch)
         self.step += 1
-        self.records[self.current]["steps"] += 1
+        self.record["steps"] += 1
         pool = self._pools[self.current]
         if len(pool) < len(self._examples):
             return self.phases[self.current], rng.choice(
@@ -82,7 +87,7 @@ class Schedule:
         return self.phases[self.current], order[start:stop]
 
     def _is_over(self, task: Task) -> bool:
-        taken = self.records[self.current]["steps"]
+        taken = self.record["steps"]
         if taken >= self._limits[self.current]:
             return True
         return taken > 0 and taken % _PROBE_EVERY == 0 and self.phases[self.current].is_over(task)

@@ -59,17 +59,18 @@ class Batch:
         spaces = observed.spaces(self.log_proba, self.allowed, rng=self.rng)
         return spaces if self.refine is None else self.refine(spaces)
 
+    def fading(self, until: float) -> float:
+        """Return 1 early in the fit, and fall to 0 over the last third of progress `until`."""
+        return min(1.0, 3 * (1 - self.progress / until)) if self.progress < until else 0.0
+
     def perturbed(self, until: float) -> Array:
         """Return `log_proba` with Gumbel noise that fades out at progress `until`.
 
         The best candidate under it is nearly a draw from the posterior. A selector that
         commits to one candidate needs that early on, or it locks in the net's first guess.
         """
-        if self.progress >= until:
-            return self.log_proba
-        return self.log_proba + min(1.0, 3 * (1 - self.progress / until)) * self.rng.gumbel(
-            size=self.log_proba.shape
-        )
+        scale = self.fading(until)
+        return self.log_proba + (scale and scale * self.rng.gumbel(size=self.log_proba.shape))
 
     @cached_property
     def log_ratio(self) -> Array:

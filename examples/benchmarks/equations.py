@@ -23,7 +23,7 @@ TASKS = {
     "RBA": ("hed_random_images", [0, 1, 2, 3]),
     "HMS": ("crohme_symbols", [0, 1, 10, 14]),
 }
-BASELINES = RACOS, SRACOS, SSRACOS, POSS, PONSS
+METHODS = {cls.__name__: cls for cls in (RACOS, SRACOS, SSRACOS, POSS, PONSS, Reflection, PSP)}
 ITERATIONS, INTERVAL = 150, 10
 
 
@@ -118,7 +118,7 @@ def paper(args):
             )
             for seed in args.seeds
         ]
-        for selector in (*BASELINES, Reflection, PSP):
+        for selector in map(METHODS.get, args.methods):
             runs = []
             for seed, parts, net in starts:
                 steps = enumerate(iterate(net, kb, selector(), parts[0], seed, ITERATIONS), 1)
@@ -171,11 +171,8 @@ def queries(args):
 
 
 if __name__ == "__main__":
-    run(
-        __doc__,
-        best,
-        paper,
-        queries,
-        seeds=5,
-        extra=[("--tasks", {"nargs": "+", "default": list(TASKS), "choices": list(TASKS)})],
-    )
+    choices = {"--tasks": list(TASKS), "--methods": list(METHODS)}
+    options = {
+        flag: {"nargs": "+", "default": names, "choices": names} for flag, names in choices.items()
+    }
+    run(__doc__, best, paper, queries, seeds=5, extra=options.items())

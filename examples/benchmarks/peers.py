@@ -21,11 +21,11 @@ HERE = Path(__file__).resolve().parent
 TORCH = "torch==2.13.0"
 PACKAGES = {
     "ablkit": [
-        [TORCH, "numpy", "zoopt", "termcolor", "matplotlib", "pyswip"],
+        [TORCH, "numpy", "zoopt", "termcolor", "matplotlib", "pyswip", "scipy"],
         ["--no-deps", "ablkit==1.0.0"],
     ],
     "deepproblog": [
-        [TORCH, "numpy", "problog", "pysdd", "setuptools"],
+        [TORCH, "numpy", "problog", "pysdd", "setuptools", "pillow"],
         ["--no-deps", "deepproblog==2.1.0"],
     ],
     "deeplog": [[TORCH, "pydeeplog[mvsdd]==5.0.0"]],

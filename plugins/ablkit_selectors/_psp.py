@@ -11,7 +11,7 @@ from numpy.typing import NDArray as Array
 from ablkit import Batch, Task
 
 from ._masks import top_masks
-from ._querying import Queries, QuerySelector
+from ._querying import EXPLORE, Queries, QuerySelector
 
 _VALID_SEQUENCES = 256
 
@@ -109,6 +109,9 @@ class PSP(QuerySelector):
         proba = np.exp(batch.log_proba[batch.observations.rows(examples)])
         chances = wrong_logits(self.network_, proba, lengths).detach().double().sigmoid().numpy()
         masks = [self.propose(p) for p in np.split(chances, np.cumsum(lengths)[:-1])]
+        # Until the model knows something, the truth is far from the prediction.
+        if widen := batch.fading(EXPLORE) / 2:
+            masks = [rows | (batch.rng.random(rows.shape) < widen) for rows in masks]
         if any(map(len, masks)):
             queries.ask(
                 np.repeat(examples, list(map(len, masks))).tolist(),
@@ -120,8 +123,8 @@ class PSP(QuerySelector):
         masks = top_masks(chances, self.n_queries + 1)
         return masks[masks.any(axis=1)][: self.n_queries]
 
-    def feedback(self, batch: Batch, examples: Array, revised: Array) -> None:
-        """Train the network on the winning revisions."""
+    def feedback(self, batch: Batch, examples: Array, winning: Array) -> None:
+        """Train the network on the winning masks."""
         from ._sequence_net import train_step
 
         if len(examples):
@@ -131,7 +134,7 @@ class PSP(QuerySelector):
                 self.optimizer_,
                 np.exp(batch.log_proba[rows]),
                 lengths,
-                revised[rows],
+                winning[rows],
             )
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray as Array
 
 from ablkit import Batch, Selector, Task
 
-_EXPLORE = 0.5
+EXPLORE = 0.5
 
 
 class Queries:
@@ -60,8 +60,8 @@ class Queries:
         kept = np.where(open_cells, batch.log_proba[rows], -np.inf).argmax(axis=1)
         return open_cells & (mask[:, None] | (kept[:, None] == np.arange(open_cells.shape[1])))
 
-    def settle(self) -> Batch:
-        """Return the batch, narrowed to each example's best mask.
+    def settle(self) -> tuple[Batch, Array]:
+        """Return the batch, narrowed to each example's winning mask, and those masks.
 
         With unknown facts, each group takes the world in which most of its examples hold.
         """
@@ -77,11 +77,12 @@ class Queries:
         winners = order[np.searchsorted(examples[order], np.arange(len(best)))]
         mask = np.concatenate([self._masks[winner] for winner in winners])
         priors = np.where(worlds[:, None] == np.arange(evidence.shape[1]), 0.0, -np.inf)
-        return replace(
+        narrowed = replace(
             batch,
             observations=batch.observations.weighted(priors),
             allowed=self._allowed(np.arange(len(mask)), mask),
         )
+        return narrowed, mask
 
 
 class QuerySelector(Selector):
@@ -107,13 +108,13 @@ class QuerySelector(Selector):
     def search(self, batch: Batch, examples: Array, queries: Queries) -> None:
         """Put queries about the given examples."""
 
-    def feedback(self, batch: Batch, examples: Array, revised: Array) -> None:
-        """Learn from the examples that were explained, and the positions that were revised."""
+    def feedback(self, batch: Batch, examples: Array, winning: Array) -> None:
+        """Learn from the examples that were explained, and their stacked winning masks."""
 
     def select(self, batch: Batch) -> Array:
         """Return the best answer to any query, as hard labels."""
         observed = batch.observations
-        queries = Queries(batch, self.n_queries, scores := batch.perturbed(_EXPLORE))
+        queries = Queries(batch, self.n_queries, scores := batch.perturbed(EXPLORE))
         holds = (
             queries.check(range(len(observed)), [np.zeros(n, bool) for n in observed.lengths])
             > -np.inf
@@ -125,11 +126,10 @@ class QuerySelector(Selector):
         if len(open_examples):
             self.search(batch, open_examples, queries)
         self.n_queries_ += int(queries.spent.sum())
-        spaces = queries.settle().spaces
+        narrowed, winning = queries.settle()
+        spaces = narrowed.spaces
         labels = spaces.best(scores)
-        self.feedback(
-            batch, np.flatnonzero(labels[observed.offsets[:-1]] >= 0), labels != batch.prediction
-        )
+        self.feedback(batch, np.flatnonzero(labels[observed.offsets[:-1]] >= 0), winning)
         return spaces.one_hot(labels)
 
     def report(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """DeepLog: a DeepProbLog program compiled to one module, trained with this project's recipe."""
 
+import functools
 import re
 
 import torch
@@ -9,10 +10,12 @@ from deeplog.systems.deepproblog import Solver, compile_to_module
 from harness import DIGITS, IMAGES, SUMS, Clock, lenet
 
 EPOCHS, PLACES = 6, range(2 * DIGITS)
+TERMS = [f"*({10 ** (DIGITS - 1 - i % DIGITS)},D{i})" for i in PLACES]
+TOTAL = functools.reduce("+({},{})".format, TERMS)
 PROGRAM = f"""
 nn(reader, [Image], Digit, [0,1,2,3,4,5,6,7,8,9]) :: digit(Image, Digit).
 total(Sum) :- {", ".join(f"digit(i{i}, D{i})" for i in PLACES)},
-    Sum is {" + ".join(f"{10 ** (DIGITS - 1 - i % DIGITS)} * D{i}" for i in PLACES)}.
+    Sum is {TOTAL}.
 ?- total(Sum).
 """
 
@@ -20,8 +23,8 @@ net, images, sums = lenet(), torch.from_numpy(IMAGES), torch.from_numpy(SUMS)
 clock = Clock(net)
 result = Solver(SimpleGrounder()).get_query_result(tuple(str_to_rules(PROGRAM)))
 circuit = compile_to_module(result, Compiler())
-cells = [[int(n) for n in re.findall(r"\d+", str(symbol))] for symbol in circuit.get_input_shape()]
-inputs = torch.tensor([10 * place + digit for place, digit in cells])
+cells = [map(int, re.findall(r"\d+", str(shape[0]))) for shape in circuit.get_input_shape()]
+inputs = [10 * place + digit for place, digit in cells]
 columns = torch.tensor(
     [int(re.findall(r"\d+", str(answer))[0]) for answer in result.formulas]
 ).argsort()
@@ -33,7 +36,9 @@ schedule = torch.optim.lr_scheduler.OneCycleLR(
 for _ in range(EPOCHS):
     for batch in torch.randperm(len(sums)).split(size):
         proba = net(images[batch].flatten(0, 1)).softmax(dim=1).view(len(batch), -1)
-        likelihood = circuit(proba[:, inputs]).gather(1, columns[sums[batch], None])
+        likelihood = circuit(*proba[:, inputs].split(1, dim=1)).gather(
+            1, columns[sums[batch], None]
+        )
         optimizer.zero_grad()
         (-(likelihood + 1e-12).log().mean()).backward()
         optimizer.step()
