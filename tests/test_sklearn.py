@@ -6,6 +6,7 @@ import sys
 import joblib
 import numpy as np
 import sklearn
+from sklearn.base import is_classifier
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.model_selection import (
     GridSearchCV,
@@ -15,7 +16,7 @@ from sklearn.model_selection import (
 )
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import estimator_checks_generator, parametrize_with_checks
 
 from ablkit import AbductiveEstimator, Examples, Gaussian, load_kb, metrics
 from ablkit.perception import mlp
@@ -42,6 +43,11 @@ EXEMPT = {
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+def test_the_checks_are_not_hollow_and_splits_are_not_stratified(four):
+    assert len(list(estimator_checks_generator(quick(four)))) >= 40
+    assert not is_classifier(quick(four))
 
 
 def test_a_grid_over_tau_selectors_and_rates_in_two_workers(named_sums, addition_kb):

@@ -179,6 +179,22 @@ def test_an_interrupted_fit_is_usable_and_resumes_to_the_unbroken_result(
         estimator.fit(X + 1, y)
 
 
+def test_a_checkpoint_is_recognised_by_another_process(tmp_path):
+    script = """
+        import sys, ablkit
+        from helpers import quick, toy
+        from ablkit.perception import default_net
+        from sklearn.naive_bayes import GaussianNB
+        X, y, _ = toy()
+        models = {0: default_net(4), 1: GaussianNB()}
+        print(quick(ablkit.load_kb(sum, range(4)), models, checkpoint=sys.argv[1]).fit(X, y).history_[0])
+    """
+    first, second = (
+        python(script, tmp_path / "state", PYTHONHASHSEED=seed).stdout for seed in "12"
+    )
+    assert first == second
+
+
 TRAINER = """
 import os, signal, sys, time, random
 import ablkit, numpy as np, torch

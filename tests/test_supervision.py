@@ -217,7 +217,8 @@ def write_cases(folder, rows):
     )
 
 
-def test_the_sentencing_loader(tmp_path):
+@pytest.mark.parametrize("separator", [b",", b";", b"\t"])
+def test_the_sentencing_loader(tmp_path, separator):
     write_cases(
         tmp_path,
         [
@@ -226,6 +227,7 @@ def test_the_sentencing_loader(tmp_path):
             ",,,",
         ],
     )
+    (path := tmp_path / "10.csv").write_bytes(path.read_bytes().replace(b",", separator))
     split = datasets.load_sentencing(tmp_path, "test")
     assert (split.X.instances, split.X.context, split.y.tolist()) == (
         ["甲。\n案1", "甲。\n案2"],

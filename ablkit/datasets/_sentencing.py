@@ -81,15 +81,14 @@ def load_sentencing(folder: str | os.PathLike[str], part: str = "train") -> Spli
                 f"{documents.name}:{number}: expected a list of objects with 'ah' and 'sentence' "
                 f"({error!r})."
             ) from None
-    reader, rows = csv.DictReader(_lines(table)), []
+    lines, rows = _lines(table), []
+    reader = csv.DictReader(lines, delimiter=max(",;\t", key="".join(lines[:1]).count))
     reader.fieldnames = [name.strip().lower() for name in reader.fieldnames or ()]
     flags = [f"{factor}_bool" for factor in FACTORS]
     if missing := [
         name for name in ("ah", "sum", "year_num", *flags) if name not in reader.fieldnames
     ]:
-        raise ValueError(
-            f"{table.name}:1: expected a comma-separated header with the columns {missing}."
-        )
+        raise ValueError(f"{table.name}:1: expected a header with the columns {missing}.")
     for row in reader:
         place = f"{table.name}:{reader.line_num}"
         if not any(str(value or "").strip() for value in row.values()):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 from pathlib import Path
@@ -10,6 +9,8 @@ from typing import Any
 
 import joblib
 import numpy as np
+from sklearn.base import BaseEstimator
+from skorch import NeuralNet
 
 from ablkit.learning._problem import Problem
 from ablkit.learning._run import Run
@@ -75,36 +76,22 @@ class Checkpoint:
         write(self.path, "checkpoint", content)
 
 
+class _ByParameters(Encoder):
+    """Encodes a scikit-learn model by its parameters, so that the JSON alone tells models apart."""
+
+    def _special(self, value: Any) -> tuple[str, Any]:
+        if isinstance(value, BaseEstimator) and not isinstance(value, NeuralNet):
+            return "model", self([type(value), value.get_params(deep=False)])
+        if isinstance(value, np.random.RandomState):
+            return "random", None
+        return super()._special(value)
+
+
 def _fingerprint(params: dict[str, Any], problem: Problem) -> tuple[str, list[Any]]:
     """Return a digest of a fit, and the classes and functions that its parameters name."""
-    params = {
-        k: v
-        for k, v in params.items()
-        if k not in ("verbose", "checkpoint") and not isinstance(v, np.random.RandomState)
-    }
-    encoder, data = Encoder(), problem.data
+    encoder, data = _ByParameters(), problem.data
+    settings = {name: params[name] for name in sorted(params.keys() - {"verbose", "checkpoint"})}
+    document = json.dumps(encoder([settings, problem.targets]), sort_keys=True)
     sample = data.instances(np.arange(0, len(data), 1 + len(data) // 64))
-    classifiers = {
-        k: repr(v)
-        for k, v in params.items()
-        if k == "perception" and not hasattr(v, "initialized_")
-    }
-    document = json.dumps(encoder([params | classifiers, problem.targets, problem.known]))
-    digest = hashlib.sha256(
-        (
-            document + joblib.hash([sample, data.lengths, problem.known, repr(data.contexts)])
-        ).encode()
-    )
-    models = (
-        params["perception"].values()
-        if isinstance(params["perception"], dict)
-        else [params["perception"]]
-    )
-    parts = [
-        part
-        for model in models
-        if hasattr(model, "get_params")
-        for part in (model, *model.get_params().values())
-    ]
-    own = [part if hasattr(part, "__qualname__") else type(part) for part in parts]
-    return digest.hexdigest(), [*encoder.names.values(), *own]
+    digest = joblib.hash([document, sample, data.lengths, data.contexts, problem.known])
+    return digest, list(encoder.names.values())
