@@ -5,6 +5,7 @@ import sys
 
 import joblib
 import numpy as np
+import pytest
 import sklearn
 from sklearn.base import is_classifier
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
@@ -16,7 +17,7 @@ from sklearn.model_selection import (
 )
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from sklearn.utils.estimator_checks import estimator_checks_generator, parametrize_with_checks
+from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from ablkit import AbductiveEstimator, Examples, Gaussian, load_kb, metrics
 from ablkit.perception import mlp
@@ -33,13 +34,18 @@ EXEMPT = {
 
 
 @may_not_learn
-@parametrize_with_checks(
-    [
-        AbductiveEstimator(
-            mlp(3, module__width=4), load_kb(max, range(3), noise=Gaussian(9.0)), max_epochs=1
+# The ids are numbered, because a skorch net's repr holds a set and differs between workers.
+@pytest.mark.parametrize(
+    ("estimator", "check"),
+    list(
+        estimator_checks_generator(
+            AbductiveEstimator(
+                mlp(3, module__width=4), load_kb(max, range(3), noise=Gaussian(9.0)), max_epochs=1
+            ),
+            expected_failed_checks=EXEMPT,
+            mark="xfail",
         )
-    ],
-    expected_failed_checks=lambda _: EXEMPT,
+    ),
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

@@ -26,7 +26,7 @@ def check_targets(y: Any, count: int) -> list[Any]:
         y = np.asarray(y)
     if isinstance(y, str) or not np.iterable(y):
         raise ValueError(f"y must hold one target for each example, but it is {y!r}.")
-    y = y.to_numpy() if hasattr(y, "columns") else y
+    y = np.asarray(y) if hasattr(y, "columns") else y
     targets = list(map(plain, y.tolist() if hasattr(y, "tolist") else y))
     if len(targets) != count:
         raise ValueError(
