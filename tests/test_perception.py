@@ -132,6 +132,7 @@ def test_the_gradient_is_that_of_torchs_own_criterion(four):
     torch.testing.assert_close(stepped, reference[0].weight - reference[0].weight.grad)
 
 
+@may_not_learn
 def test_a_nets_own_loss_is_kept_and_its_own_loader_refused(four):
     class Sparse(NeuralNetClassifier):
         def get_loss(self, *args, **kwargs):

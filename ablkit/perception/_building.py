@@ -65,7 +65,11 @@ def make_learner(
                     columns,
                 )
             )
-    if smoothing and not any(isinstance(member.learner, NetLearner) for member in members):
+    has_net = any(isinstance(member.learner, NetLearner) for member in members)
+    for member in members:
+        if isinstance(member.learner, ClassifierLearner):
+            member.learner.pools_batches = has_net
+    if smoothing and not has_net:
         raise ValueError("label_smoothing would have no effect: only nets take it.")
     if len(members) == 1 and members[0].key is None and allowed.all():
         return members[0].learner

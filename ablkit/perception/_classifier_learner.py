@@ -40,6 +40,9 @@ class ClassifierLearner(Learner):
         self.judges: list[Any] = []
         self.memory: tuple[Any, Array] | None = None
         self._pending: tuple[Any, Array] | None = None
+        self._round: list[tuple[Any, Array]] = []
+        # Beside a net, an epoch comes in small batches, which must be pooled into one round.
+        self.pools_batches = False
 
     def batch_size(self, n_instances: int) -> int:
         """Take all instances at once."""
@@ -117,16 +120,30 @@ class ClassifierLearner(Learner):
                     concatenate([self.memory[0], instances]),
                     np.concatenate([self.memory[1], labels]),
                 )
-            self.memory = instances, labels
+            self.memory = self._pending = instances, labels
+        elif self.pools_batches:
+            self._round.append((instances, labels))
         else:
-            others = [np.flatnonzero(self._folds != fold) for fold in range(_FOLDS)]
-            self.judges = [self._fitted(take(instances, rows), labels[rows]) for rows in others]
-        self._pending = instances, labels
+            self._refit(instances, labels, self._folds)
         return loss
+
+    def end_epoch(self, row: dict[str, Any]) -> bool:
+        """Refit on the pooled batches."""
+        if self._round:
+            parts, labels = zip(*self._round, strict=True)
+            instances, self._round = concatenate(list(parts)), []
+            self._refit(instances, np.concatenate(labels), _folds(instances))
+        return True
+
+    def _refit(self, instances: Any, labels: Array, folds: Array) -> None:
+        others = [np.flatnonzero(folds != fold) for fold in range(_FOLDS)]
+        self.judges = [self._fitted(take(instances, rows), labels[rows]) for rows in others]
+        self._pending = instances, labels
 
     def end(self) -> None:
         """Fit the model on the last round's labels."""
         self._settle()
+        self._round = []
         self.judges, self._instances, self._output = [], None, np.zeros(0)
 
     def interrupt(self) -> None:
