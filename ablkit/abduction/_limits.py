@@ -13,7 +13,7 @@ class Limits:
         Diagram nodes that one compile may build.
     work
         Steps that the compiler may spend on one context or on its trial targets. A
-        million take about a third of a second.
+        million take up to about a second.
     table
         Sequences that the engine may be asked about to tabulate one length.
     queries

@@ -51,6 +51,6 @@ if VARIANT == "a3bl":
     )
 else:
     trainer = bridge.SimpleBridge(model, reasoning.Reasoner(kb), [])
-trainer._valid = lambda *_: None  # Its closing evaluation is not training time.
+trainer._valid = lambda *args, **kwargs: None  # Its closing evaluation is not training time.
 trainer.train(data, loops=PASSES, segment_size=0.01)
 clock.report()
