@@ -230,7 +230,7 @@ def test_loading_leaves_the_process_as_it_was(tmp_path):
         import ablkit
         from ablkit.extension import registry
         registry()
-        assert not {"pyswip", "problog", "torch"} & set(sys.modules)
+        assert not {"pyswip", "problog", "torch", "numba"} & set(sys.modules)
         before = sys.exit, locale.setlocale(locale.LC_ALL), sys.getrecursionlimit(), os.environ["PATH"]
         for backend in ("prolog", "problog"):
             assert ablkit.load_kb(sys.argv[1], [0], backend=backend).deduce([0]) == "\\xe9"

@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray as Array
 
-from . import _kernels
-
 
 @dataclass(frozen=True)
 class Graph:
@@ -80,6 +78,8 @@ class Graph:
 
     def sweep(self, scores: Array, maximise: bool) -> tuple[Array, Array]:
         """Return the total of each node, and the flow through each cell of `scores`."""
+        from . import _kernels  # Late, because numba is slow to import.
+
         value, out = np.full(self.n_nodes, -np.inf), np.zeros(scores.size)
         _kernels.sweep(
             self.source,
@@ -98,6 +98,8 @@ class Graph:
 
     def contains(self, labels: Array, n_labels: int) -> Array:
         """Tell for each example whether its labels form a path."""
+        from . import _kernels  # Late, because numba is slow to import.
+
         reached = np.zeros(self.n_nodes, bool)
         reached[self.ends[0]] = True
         _kernels.follow(self.source, self.target, self.cell, labels, n_labels, reached)
@@ -105,6 +107,8 @@ class Graph:
 
     def top_k(self, scores: Array, k: int, longest: int) -> tuple[Array, Array]:
         """Return (k, positions) labels and (k, examples) scores, padded with -1 and -inf."""
+        from . import _kernels  # Late, because numba is slow to import.
+
         value = self.sweep(scores, True)[0]
         reach = scores.ravel()[self.cell] + self.weight + value[self.target]
         regret = np.full(len(reach), np.inf)

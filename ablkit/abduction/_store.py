@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray as Array
 
-from . import _kernels
 from ._graph import Graph
 
 EMPTY = -1
@@ -117,6 +116,8 @@ class Store:
 
         An example with a row of roots gets their union, each weighted by its log prior.
         """
+        from . import _kernels  # Late, because numba is slow to import.
+
         count = len(roots)
         roots = np.ascontiguousarray(roots, np.int64).reshape(count, -1)
         priors = np.zeros(roots.shape) if priors is None else np.ascontiguousarray(priors)
