@@ -15,6 +15,7 @@ from ablkit.abduction import _planner
 from ablkit.datasets import DIGITS, PIECES, add, any_attack, rule_file
 from ablkit.exceptions import KnowledgeError, LimitError
 from ablkit_python import PythonKB
+from ablkit.symbolic import Pool
 from brute import assert_fully_compiled, assert_matches_engine
 from helpers import quick, toy
 
@@ -192,6 +193,55 @@ def test_past_a_limit_the_next_route_takes_over():
         load_kb(product, range(10), route="compile", limits=Limits(work=500)).space(12, 6)
     with pytest.raises(LimitError, match="too many to tabulate"):
         load_kb(product, range(10), route="tabulate", limits=Limits(table=500)).space(12, 6)
+
+
+def scrambled(z):
+    state = 1
+    for digit in z:
+        state = (state * state + digit + 2) % 1_000_000_007
+    return state
+
+
+def work_done(monkeypatch, kb, targets, length):
+    spent, spend = [], Pool.spend
+    monkeypatch.setattr(Pool, "spend", lambda pool, work: spent.append(work) or spend(pool, work))
+    kb.observe(targets, length)
+    return sum(spent)
+
+
+@pytest.mark.parametrize(("n_labels", "length"), [(2, 40), (10, 16)])
+def test_an_exploding_compile_stops_long_before_its_limit(monkeypatch, n_labels, length):
+    kb = load_kb(scrambled, range(n_labels), limits=Limits(work=2_000_000))
+    assert work_done(monkeypatch, kb, [1, 2], length) < 700_000
+    assert kb.plans[length].route == "search"
+
+
+@pytest.mark.parametrize(
+    ("rules", "n_labels", "length", "target"),
+    [
+        (lambda z: len(set(z)) == len(z), 11, 11, True),
+        (lambda z: add(z) % 1009, 10, 12, 5),
+        (lambda z: add([0] * 4 + z[:4]) * add([0] * 4 + z[4:]), 10, 8, 1234 * 4321),
+    ],
+)
+def test_a_compile_that_needs_most_of_its_limit_finishes(
+    monkeypatch, rules, n_labels, length, target
+):
+    needed = work_done(monkeypatch, load_kb(rules, range(n_labels)), [target], length)
+    assert needed > 400_000
+    kb = load_kb(rules, range(n_labels), limits=Limits(work=int(1.4 * needed)))
+    assert kb.space(target, length).exact
+
+
+def test_many_targets_are_given_up_early_unless_they_share_nodes(monkeypatch):
+    def product(z):
+        return add([0] * 4 + z[:4]) * add([0] * 4 + z[4:])
+
+    kb = load_kb(product, range(10), limits=Limits(work=4_000_000))
+    assert work_done(monkeypatch, kb, kb.deduce_all(kb.sample(8, 2000)), 8) < 1_500_000
+    assert kb.plans[8].route == "search"
+    kb = load_kb(lambda z: add(z) // 7, range(10), limits=Limits(nodes=60_000))
+    assert kb.observe(range(2800), 8).exact.all()
 
 
 def test_a_compile_that_failed_is_not_tried_again(monkeypatch):

@@ -10,6 +10,7 @@ from __future__ import annotations
 import heapq
 import math
 from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,8 +27,11 @@ from ._store import EMPTY, Layers, Store
 if TYPE_CHECKING:
     from ablkit.knowledge import KnowledgeBase
 
-_PILOT_ROOTS = 4
-_Run = Generator[None, None, Layers]
+_TRIAL_ROOTS = 4
+_EXPRESSIONS_PER_NODE = 2
+
+_SETTLED = 50_000
+"""The work on a layer after which the mean cost of its nodes is trusted."""
 
 
 class TrialLimitError(LimitError):
@@ -67,59 +71,96 @@ def _diagrams(
 
 def _compile(pool: sym.Pool, roots: list[sym.Value], limits: Limits, cap: float) -> Layers:
     different = list(dict.fromkeys(root for root in roots if type(root) is sym.Expr))
-    few = len(different) <= _PILOT_ROOTS
-    sample = roots if few else different[:: len(different) // _PILOT_ROOTS][:_PILOT_ROOTS]
+    few = len(different) <= _TRIAL_ROOTS
     pool.budget = min(limits.work, cap)
+    patience, expressions = pool.budget - limits.early_work, len(pool)
+    sample = roots if few else different[:: len(different) // _TRIAL_ROOTS][:_TRIAL_ROOTS]
+    runs = [
+        _Run(pool, sample, order, limits.nodes, patience)
+        for order in candidate_orders(sample, pool.length)
+    ]
     try:
-        pilot, work = _race(pool, sample, limits.nodes)
+        winner, trial = _race(runs)
     except LimitError as error:
         raise TrialLimitError(str(error)) from None
     if few:
-        return pilot
-    if _unshared_nodes(pilot) * len(different) > 4 * _PILOT_ROOTS * limits.nodes:
-        raise LimitError(f"the diagram would pass {limits.nodes:,} nodes")
-    pool.budget = min(limits.work + 4 * work * len(different) / _PILOT_ROOTS, cap)
-    return _finish([_expand(pool, roots, pilot.order, limits.nodes)], pool)[0]
+        return trial
+    # Memory goes to the expressions behind the nodes, so a node with many counts for more.
+    bulk = (len(pool) - expressions) / (_EXPRESSIONS_PER_NODE * sum(run.expanded for run in runs))
+    max_nodes = limits.nodes / max(1.0, bulk)
+    if _forecast(trial, len(different)) <= max_nodes:
+        pool.budget = min(limits.work + 4 * winner.work * len(different) / _TRIAL_ROOTS, cap)
+        patience = -math.inf
+    # Otherwise only sharing that the trial did not show can save it, within the trial's budget.
+    return _race([_Run(pool, roots, trial.order, max_nodes, patience)])[1]
 
 
-def _race(pool: sym.Pool, roots: list[sym.Value], max_nodes: int) -> tuple[Layers, float]:
-    orders = candidate_orders(roots, pool.length)
-    return _finish([_expand(pool, roots, order, max_nodes) for order in orders], pool)
-
-
-def _finish(runs: list[_Run], pool: sym.Pool) -> tuple[Layers, float]:
+def _race(runs: list[_Run]) -> tuple[_Run, Layers]:
     """Advance the run that has cost least, until one ends. The first gets a head start."""
-    spent = [0.0] * len(runs)
-    queue = [(0.0, index) for index in range(len(runs))]
+    queue = [(0.0, index, run.steps()) for index, run in enumerate(runs)]
     while True:
-        index, before = queue[0][1], pool.budget
+        _, index, steps = queue[0]
+        run, before = runs[index], runs[index].pool.budget
         try:
-            next(runs[index])
+            next(steps)
         except StopIteration as done:
-            return done.value, spent[index]
-        spent[index] += before - pool.budget
-        heapq.heapreplace(queue, (spent[index] * (3 if index else 1), index))
+            return run, done.value
+        except LimitError:
+            heapq.heappop(queue)
+            if not queue:
+                raise
+        else:
+            run.work += before - run.pool.budget
+            heapq.heapreplace(queue, (run.work * (3 if index else 1), index, steps))
 
 
-def _expand(pool: sym.Pool, roots: list[sym.Value], order: Sequence[int], max_nodes: int) -> _Run:
-    size = pool.sizes[0]
-    states = _States()
-    root_ids = np.array([states[root] for root in roots])
-    children = []
-    for position in order:
-        current, states = states.remainders(), _States()
-        max_nodes -= len(current)
-        if max_nodes < 0:
-            raise LimitError("the diagram passed its node limit")
-        layer: list[int] = []
-        memo: dict[sym.Expr, Sequence[sym.Value]] = {}
-        for count, state in enumerate(current):
-            layer += map(states.__getitem__, sym.cofactors(state, position, size, memo))
-            pool.spend(2)
-            if count % 4 == 0:
-                yield
-        children.append(np.array(layer, np.int32).reshape(-1, size))
-    return Layers(order, root_ids, children, np.array([*map(_log_weight, states.remainders())]))
+@dataclass
+class _Run:
+    """The expansion of some roots in one order.
+
+    Once the pool's budget is down to `patience`, a run goes on only while the budget would
+    pay for its remaining layers, were they to taper from the present width. So one that
+    explodes stops long before the budget is gone, and one that is merely long does not.
+    """
+
+    pool: sym.Pool
+    roots: list[sym.Value]
+    order: Sequence[int]
+    max_nodes: float
+    patience: float
+    work: float = 0.0
+    expanded: int = 0
+
+    def steps(self) -> Generator[None, None, Layers]:
+        """Build the diagram, pausing after every few nodes."""
+        pool, size, states = self.pool, self.pool.sizes[0], _States()
+        root_ids = np.array([states[root] for root in self.roots])
+        children: list[Array] = []
+        for depth, position in enumerate(self.order):
+            current, states = states.remainders(), _States()
+            if self.expanded + len(current) > self.max_nodes:
+                raise LimitError("the diagram passed its node limit")
+            layer: list[int] = []
+            memo: dict[sym.Expr, Sequence[sym.Value]] = {}
+            before, later = self.work, len(self.order) - depth - 1
+            for count, state in enumerate(current, 1):
+                layer += map(states.__getitem__, sym.cofactors(state, position, size, memo))
+                pool.spend(2)
+                self.expanded += 1
+                if count % 4 == 1:
+                    yield
+                    if self.work - before > _SETTLED:
+                        rate = (self.work - before) / count
+                        width = len(current) * min(1.0, len(states) / count)
+                        self._check(rate * (len(current) - count), rate * width * later / 2)
+            children.append(np.array(layer, np.int32).reshape(-1, size))
+        weights = np.array([*map(_log_weight, states.remainders())])
+        return Layers(self.order, root_ids, children, weights)
+
+    def _check(self, this_layer: float, later_layers: float) -> None:
+        left = self.pool.budget - this_layer
+        if left < self.patience and left < later_layers:
+            raise LimitError("the compiler's work limit would be passed")
 
 
 class _States(dict):
@@ -145,15 +186,15 @@ def _log_weight(state: sym.Value) -> float:
     return math.log(chance) if chance > 0 else -math.inf
 
 
-def _unshared_nodes(layers: Layers) -> int:
-    """Count the nodes that only one of a few roots reaches."""
-    marks: Array = np.zeros(len(layers.children[0]), np.int64)
-    marks[layers.roots] = 1 << np.arange(len(layers.roots))
-    count = 0
-    for layer in layers.children:
-        count += int(np.count_nonzero(marks & (marks - 1) == 0))
+def _forecast(trial: Layers, n_roots: int) -> float:
+    """Return the nodes of `n_roots` roots, if each adds as many as a trial root has to itself."""
+    marks: Array = np.zeros(len(trial.children[0]), np.int64)
+    marks[trial.roots] = 1 << np.arange(len(trial.roots))
+    unshared = 0
+    for layer in trial.children:
+        unshared += int(np.count_nonzero(marks & (marks - 1) == 0))
         node, label = np.nonzero(layer >= 0)
         below = np.zeros(layer.max(initial=-1) + 1, np.int64)
         np.bitwise_or.at(below, layer[node, label], marks[node])
         marks = below
-    return count
+    return trial.n_nodes + unshared * (n_roots / len(trial.roots) - 1)

@@ -13,7 +13,8 @@ class Limits:
         Diagram nodes that one compile may build.
     work
         Steps that the compiler may spend on one context or on its trial targets. A
-        million take up to about a second.
+        million take about a second. A fifth of them is for tracing the rules, and for a
+        trial whose outlook is bad.
     table
         Sequences that the engine may be asked about to tabulate one length.
     queries
@@ -35,3 +36,8 @@ class Limits:
         for field in fields(self):
             if not getattr(self, field.name) >= 1:
                 raise ValueError(f"Limits.{field.name} must be at least 1.")
+
+    @property
+    def early_work(self) -> int:
+        """The steps that may be spent with no sign that the compile will end."""
+        return self.work // 5

@@ -48,10 +48,10 @@ class Tracer:
             # One trace serves every world, if the facts matter for few sequences.
             shared = case._replace(world=-1)
             if shared not in self._programs:
-                pool.budget = kb.limits.work
+                pool.budget = kb.limits.early_work
                 self._programs[shared] = kb.trace(pool, list(self._labels), case.facts)
             size = self._tabulator.count(case.length, self._programs[shared].opaque)
             if size * len(self._engine.worlds) * kb.query_cost <= kb.limits.table:
                 return self._programs[shared]
-        pool.budget = kb.limits.work
+        pool.budget = kb.limits.early_work
         return self._engine.worlds[case.world].trace(pool, list(self._labels), case.facts)

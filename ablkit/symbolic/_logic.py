@@ -134,6 +134,7 @@ class _Facts:
         self.tables: dict[int, Expr] = {}
         self.ranges: dict[Expr, Expr] = {}
         self.others: set[Expr] = set()
+        self.denied: set[Expr] = set()
 
     def add(self, literal: Expr) -> bool:
         if literal.op is table_op:
@@ -149,6 +150,8 @@ class _Facts:
                 self.ranges[literal.args[0]] = _range(literal.args[0], lo, hi)
         else:
             self.others.add(literal)
+            if literal.op is not_op:
+                self.denied.add(literal.args[0])
         return literal is not False
 
     def literals(self) -> list[Value]:
@@ -188,7 +191,7 @@ class _Facts:
         if literal.op is not_op:
             truth = self._truth(literal.args[0])
             return None if truth is None else not truth
-        return False if not_(literal) in self.others else None
+        return False if literal in self.denied else None
 
     def _range_truth(self, literal: Expr) -> bool | None:
         known = self.ranges.get(literal.args[0])

@@ -146,7 +146,7 @@ class Machine:
             pc, stack = state.pc, state.stack.copy()
             frame.instruction = code.instructions[pc]
             state.pc += 1
-            self.pool.spend(2)
+            self.pool.spend(3)
             try:
                 successors = execute(frame, state)
             except SplitError as split:
