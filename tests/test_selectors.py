@@ -158,6 +158,53 @@ def test_a_query_on_an_opaque_kb_varies_only_the_masked_positions():
     assert {i for z in calls for i in np.flatnonzero(z)} == {1, 7}
 
 
+CONSTRAINED = """
+:- use_module(library(clpfd)).
+logic_forward(Z, Y) :- Z ins 0..9, foldl([D, A, B]>>(B #= 10 * A + D), Z, 0, Y).
+"""
+
+
+def query(kb, target, mask):
+    scores = np.log(np.tile([0.55] + [0.05] * 9, (len(mask), 1)))
+    observed = kb.observe([target], len(mask))
+    batch = Batch(scores, observed, None, np.zeros(1, int), np.random.default_rng(0), None)
+    return Queries(batch, 1).ask([0], [np.array(mask, bool)])[0]
+
+
+def test_a_query_on_opaque_prolog_is_a_call_with_variables(rules):
+    kb = rules(CONSTRAINED, range(10))
+    # A million fillings are far more than a search may try.
+    answer = query(kb, 9_870_654_000, [1, 1, 1, 0, 1, 1, 1, 0, 0, 0])
+    assert kb.plans[10].route == "search"
+    assert answer == pytest.approx(np.log(0.05**6 * 0.55**4))
+    assert query(kb, 9_870_654_001, [1, 1, 1, 0, 1, 1, 1, 0, 0, 0]) == -np.inf
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "logic_forward(Z, Y) :- sum_list(Z, Y).",
+        "logic_forward(Z, Y) :- ground(Z) -> sum_list(Z, Y) ; true.",
+        "logic_forward(Z, Y) :- ground(Z) -> sum_list(Z, Y) ; logic_forward(Z, Y).",
+    ],
+    ids=["raises", "lies", "loops"],
+)
+def test_rules_that_do_not_work_backwards_still_answer_queries_rightly(rules, text):
+    kb = rules(text, range(10), route="search")
+    assert query(kb, 17, [0, 1, 1, 0]) == pytest.approx(np.log(0.05**2 * 0.55**2))
+    assert query(kb, 19, [0, 1, 1, 0]) == -np.inf
+
+
+def test_the_answer_to_the_winning_query_is_what_is_trained_on():
+    kb = load_kb(lambda z: z == [9, 9] or None, range(10), route="search")
+    observed, rng = kb.observe([True], 2), np.random.default_rng(0)
+    scores = np.log(np.tile(np.arange(10, 0, -1) / 55, (2, 1)))
+    selector = PSP(n_queries=3, pretrain_steps=0)
+    selector.start(Task(kb, observed, None, None, None), rng)
+    labels = selector.select(Batch(scores, observed, None, np.zeros(1, int), rng, None))
+    assert np.nonzero(labels)[1].tolist() == [9, 9]
+
+
 def test_psps_network_learns_structure_and_is_replaceable():
     kb = load_kb(lambda z: len(set(z)) == 1 or None, range(3))
     task, selector = Task(kb, kb.observe([True] * 9, 7), None, None, None), PSP()

@@ -4,7 +4,7 @@ Sequences are tried from the most probable down, so the first that entails the t
 is provably the best. When predictions are flat that rarely succeeds, and two things
 help. Uniform samples are filed under what they entail, so a query made for one example may
 explain another, without the bias of the model's own guesses. And what is left of the
-budget goes to local repair.
+budget goes to local repair. Logic rules are also called with variables at the open positions.
 """
 
 from __future__ import annotations
@@ -25,6 +25,7 @@ from ._targets import Answers
 
 _REMEMBERED = 1_000_000
 _KEPT_PER_ANSWER = 192
+_FRUITLESS_CALLS = 256
 _CODE = np.int32
 
 
@@ -37,6 +38,13 @@ class _Hunt:
     found: dict[bytes, float] = field(default_factory=dict)
     spent: int = 0
     finished: bool = False
+    completed: bool = False
+
+    @property
+    def is_masked(self) -> bool:
+        """Whether some positions are fixed, and some are open."""
+        options = np.isfinite(self.scores).sum(axis=1)
+        return bool(options.min() == 1 < options.max())
 
     def candidates(self) -> tuple[Array, Array, Array]:
         """Return the codes, log weights and scores of what was found."""
@@ -50,14 +58,16 @@ class Searcher:
 
     def __init__(self, engine: Engine) -> None:
         self.kb = engine.kb
-        self._ask, self._matcher = engine.ask, engine.kb.matcher
+        self._ask, self._matcher, self._worlds = engine.ask, engine.kb.matcher, engine.worlds
         self.forget()
 
     def forget(self) -> None:
         """Start with no remembered answers."""
         self._answers: dict[Hashable, dict[bytes, Answers]] = {}
         self._explains: dict[Hashable, list[bytes]] = {}
+        self._completions: dict[Hashable, Array] = {}
         self._size = 0
+        self._patience: float = _FRUITLESS_CALLS
 
     def search(
         self,
@@ -75,6 +85,8 @@ class Searcher:
         if self._size > _REMEMBERED:
             self.forget()
         hunts = [_Hunt(goal, score) for goal, score in zip(goals, scores, strict=True)]
+        if rng is None:
+            self._complete([hunt for hunt in hunts if hunt.is_masked])
         share = (budget + 1) // 2 if rng is None else max(1, budget // 32)
         depth, reach = 0, wanted
         while depth < share and (active := [hunt for hunt in hunts if not hunt.finished]):
@@ -84,11 +96,30 @@ class Searcher:
         active = [hunt for hunt in hunts if not hunt.finished]
         if rng is not None and active:
             self._explore(active, budget // 16, rng)
+        self._complete([hunt for hunt in active if not hunt.found and not hunt.completed])
         self._repair([hunt for hunt in active if not hunt.found], budget, rng)
         active = [h for h in hunts if not h.finished and rng is None and h.spent == depth < budget]
         if active:
             self._best_first(active, depth, budget, wanted)
         return [(*hunt.candidates()[:2], hunt.finished) for hunt in hunts]
+
+    def _complete(self, hunts: list[_Hunt]) -> None:
+        """Call the rules with a variable at each open position, unless that has never worked."""
+        for hunt in hunts:
+            if not self._patience:
+                return
+            (case, target), hunt.completed = hunt.goal, True
+            if (key := (hunt.goal, hunt.scores.tobytes())) not in self._completions:
+                ranked = self.kb.decode(np.argsort(-hunt.scores, axis=1, kind="stable"))
+                counts = np.isfinite(hunt.scores).sum(axis=1)
+                pattern = [row[:count] for row, count in zip(ranked, counts, strict=True)]
+                found = self._worlds[case.world].complete(pattern, case.facts, target)
+                self._completions[key] = np.array(list(map(self.kb.encode, found)))
+                self._size += hunt.scores.size
+            if len(proposals := self._completions[key]):
+                self._try([hunt], [proposals])
+                hunt.spent -= len(proposals)  # They are the answers of one call.
+            self._patience = math.inf if hunt.found else self._patience - 1
 
     def _explore(self, hunts: list[_Hunt], count: int, rng: np.random.Generator) -> None:
         """File some uniform samples, and take up all that are filed under each target."""

@@ -114,6 +114,14 @@ class KnowledgeBase(ABC):
         That is a tuple of hashable targets, or a dict from targets to probabilities.
         """
 
+    def complete(self, pattern: list[list[Any]], context: Any, target: Any) -> list[list[Any]]:
+        """Call the rules with variables, if the backend can, and return the sequences found.
+
+        `pattern` lists the labels that each position may take, the likeliest first; one with
+        several is a variable. The sequences are only proposals, which `solve` then checks.
+        """
+        return []
+
     def trace(self, pool: sym.Pool, labels: list[sym.Value], context: Any) -> sym.Program:
         """Run the rules on symbolic labels, so that they can be compiled."""
         raise UnsupportedError("this backend has no compiler front end")

@@ -16,6 +16,8 @@ from ._engine import ask, lock
 from ._wire import as_term, write
 
 _ROWS = 4096
+_COMPLETIONS = 32
+_INFERENCES_PER_QUERY = 200
 _loaded: OrderedDict[Any, SwiDatabase] = OrderedDict()
 
 
@@ -44,8 +46,7 @@ class PrologKB(LogicKB):
 
     def solve(self, sequences: Sequence[list[Any]], contexts: Sequence[Any]) -> list[Answers]:
         """Find all answers for many sequences in each query."""
-        module = cast(SwiDatabase, self.database).module
-        facts = write(make_list(self.fact(name, value) for name, value in self.facts.items()))
+        module, facts = self._scope()
         spell = {label: write(to_term(label)) for label in self.labels}.__getitem__
         answers: list[Answers] = []
         while len(answers) < len(sequences):
@@ -53,8 +54,7 @@ class PrologKB(LogicKB):
             for i in range(len(answers), min(len(answers) + _ROWS, len(sequences))):
                 if contexts[i] is not current:
                     current = contexts[i]
-                    known = make_list([to_term(current)] * (self.arity(current) - 2))
-                    rows.append(f"use({write(self.query)}-{write(known)})")
+                    rows.append(f"use({write(self.query)}-{write(self._known(current))})")
                 rows.append(f"[{','.join(map(spell, sequences[i]))}]")
             for row in ask(
                 f"solve({module},{facts},{self.limits.inferences},[{','.join(rows)}],R)"
@@ -70,6 +70,25 @@ class PrologKB(LogicKB):
                         str(error), sequences[len(answers)], contexts[len(answers)]
                     ) from None
         return answers
+
+    def complete(self, pattern: list[list[Any]], context: Any, target: Any) -> list[list[Any]]:
+        """Make one call, with the target bound if nothing else could match it."""
+        module, facts = self._scope()
+        allowance = min(self.limits.inferences, _INFERENCES_PER_QUERY * self.limits.queries)
+        exact = not self.matcher.is_soft and self.matcher.tolerance < 1
+        wanted = [target] * (exact and type(target) in (int, bool, str))
+        call = make_list([self.query, self._known(context), to_term(pattern), to_term(wanted)])
+        rows = ask(f"completions({module},{facts},{allowance},{_COMPLETIONS},{write(call)},R)")
+        labels = {write(to_term(label)): label for label in self.labels}
+        return [[labels[write(as_term(x))] for x in z] for z in rows]
+
+    def _scope(self) -> tuple[str, str]:
+        """Return the module, and the assumed facts as text."""
+        facts = make_list(self.fact(name, value) for name, value in self.facts.items())
+        return cast(SwiDatabase, self.database).module, write(facts)
+
+    def _known(self, context: Any) -> Term:
+        return make_list([to_term(context)] * (self.arity(context) - 2))
 
 
 @functools.lru_cache(maxsize=4096)

@@ -200,6 +200,20 @@ rows([Row|Rows], Query, M, Limit, Deadline, Results) :-
 ask([], Name, Labels, Target) :- call(Name, Labels, Target).
 ask([Context], Name, Labels, Target) :- call(Name, Labels, Context, Target).
 
+% Calls the rules with a variable wherever a position has several options, and then gives any
+% that is still open each of its options. Rules need not work backwards, so an error or the end
+% of the allowance only ends the list.
+completions(M, Facts, Limit, Most, [Name, Context, Options, Wanted], Found) :-
+    b_setval(ablkit_facts, Facts),
+    maplist([Labels, Label]>>ignore(Labels = [Label]), Options, Row),
+    ignore(Wanted = [Target]),
+    State = found([]),
+    catch(bounded(forall(limit(Most, ( ask(Context, M:Name, Row, Target), maplist(member, Row, Options) )),
+                         ( arg(1, State, Earlier), nb_setarg(1, State, [Row|Earlier]) )),
+                  Limit),
+          _, true),
+    State = found(Found).
+
 solutions(M, Goal, Limit, All) :- bounded(findall(Goal, M:Goal, All), Limit).
 
 % Module headers and neighbouring files are rewritten as a file loads.

@@ -127,7 +127,9 @@ class QuerySelector(Selector):
             self.search(batch, open_examples, queries)
         self.n_queries_ += int(queries.spent.sum())
         narrowed, winning = queries.settle()
-        spaces = narrowed.spaces
+        # On a searched knowledge base this repeats the winning query, from memory.
+        spaces = narrowed.observations.spaces(scores, narrowed.allowed)
+        spaces = spaces if batch.refine is None else batch.refine(spaces)
         labels = spaces.best(scores)
         self.feedback(batch, np.flatnonzero(labels[observed.offsets[:-1]] >= 0), winning)
         return spaces.one_hot(labels)
