@@ -1,5 +1,6 @@
 import json
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
@@ -20,7 +21,7 @@ from skorch import NeuralNetClassifier, callbacks
 import ablkit
 from ablkit import Gaussian, load_kb
 from ablkit.learning._run import Run
-from ablkit.perception import mlp
+from ablkit.perception import lenet5, mlp
 from helpers import ROOT, may_not_learn, python, quick, toy
 
 X, y, Z = toy()
@@ -105,6 +106,21 @@ def test_version_1_opens():
         True,
     )
     assert loaded.partial_fit(X, y).score(X, y) > 0.95
+
+
+def test_a_checkpoint_of_release_0_1_resumes_with_its_own_settings(tmp_path):
+    path = shutil.copy(ROOT / "tests/fixtures/version1.checkpoint", tmp_path)
+    labels = np.random.default_rng(0).integers(4, size=(13_000, 2))
+    images, sums = np.eye(4, dtype=np.uint8)[labels].reshape(-1, 2, 2, 2), labels.sum(axis=1)
+    estimator = ablkit.AbductiveEstimator(
+        lenet5(4, lr=0.1), load_kb(sum, range(4)), max_epochs=2, random_state=0, checkpoint=path
+    )
+    with pytest.raises(ValueError, match="other data or parameters"):
+        estimator.fit(images, sums)
+    estimator.set_params(perception=lenet5(4)).fit(images, sums)
+    assert [row["step"] for row in estimator.history_] == [204, 408]
+    assert estimator.perception_.optimizer_.param_groups[0]["initial_lr"] == 8e-3
+    assert estimator.score(images, sums) == 1
 
 
 def rewrite(path, old, new):

@@ -18,6 +18,7 @@ from ablkit.knowledge import KnowledgeBase
 from . import _diagnostics
 from ._curriculum import Curriculum, Phase
 from ._data import Data
+from ._hints import find_hints
 from ._problem import Problem, predict
 from ._restarts import race, race_length
 from ._run import Run, Settings
@@ -178,7 +179,12 @@ class Fit:
             before,
             usual if steps is None else before + steps,
         )
-        run = Run(problem, learner, selector, schedule, task, settings, labelled, np.sort(held_out))
+        hints = None
+        if selector.takes_hints and labelled is None and not (self.resumed or self.online):
+            hints = find_hints(problem, shuffled, schedule.total)
+        run = Run(
+            problem, learner, selector, schedule, task, settings, labelled, np.sort(held_out), hints
+        )
         if not self.resumed:
             run.seed_rules()
         return run
@@ -203,6 +209,10 @@ class Fit:
             )
         n_instances = int(self.problem.data.sizes[examples].sum())
         size = max(1, round(learner.batch_size(n_instances) * len(examples) / n_instances))
+        if self._checkpoint is not None and self._checkpoint.per_epoch is not None:
+            saved = self._checkpoint.per_epoch
+            if math.ceil(len(examples) / size) != saved:  # An earlier release chose the size.
+                size = math.ceil(len(examples) / saved)
         epochs = self.estimator.max_epochs or learner.epochs(math.ceil(len(examples) / size))
         return Schedule(
             phases, examples, self.problem.groups, size, 1 if self.online else epochs, seed

@@ -41,7 +41,7 @@ class Problem:
                 [numbers.setdefault(group, len(numbers)) for group in data.groups]
             )
             self.group_names = list(numbers)
-        self.kb = kb
+        self.kb, self.n_labels = kb, len(kb.labels)
         self.observations: Observations = kb.observe(self.targets, data.lengths, data.contexts)
 
     def with_rules(self, kb: KnowledgeBase) -> Problem:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray as Array
 from ._curriculum import Phase
 from ._data import concatenate
 from ._examples import take
+from ._hints import Hints
 from ._problem import Problem, checked
 from ._schedule import Schedule
 from ._selector import Batch, Selector, group_evidence
@@ -54,10 +55,11 @@ class Run:
         settings: Settings,
         labelled: Labelled | None,
         held_out: Array,
+        hints: Hints | None,
     ) -> None:
         self.problem, self.learner, self.selector = problem, learner, selector
         self.schedule, self.task, self.settings = schedule, task, settings
-        self.labelled, self.held_out = labelled, held_out
+        self.labelled, self.held_out, self.hints = labelled, held_out, hints
         self.history: list[dict[str, Any]] = []
         self.stopped = False
         self.best: tuple[float, int, Any] = (math.inf, 0, None)
@@ -100,19 +102,21 @@ class Run:
         """Return the instances and positions of a step, and the labels of those added to it.
 
         Some labelled instances join every step, so that even a few are never drowned out.
+        Without any, hints may join the first steps.
         """
-        instances, positions = (
-            self.problem.data.instances(index),
-            self.problem.data.positions(index),
-        )
-        pool, n_labels = self.labelled, len(self.problem.kb.labels)
-        if pool is None:
+        data, n_labels = self.problem.data, self.problem.n_labels
+        instances, positions = data.instances(index), data.positions(index)
+        pool = self.labelled or self.hints
+        if pool is None or (isinstance(pool, Hints) and self.schedule.step > pool.steps):
             return instances, positions, np.zeros((0, n_labels))
         most = len(pool) if self.schedule.per_epoch == 1 else 1 + len(positions) // 4
         picks = self.rng.choice(len(pool), min(len(pool), most), replace=False)
         instances = concatenate([instances, take(pool.instances, picks)])
-        labels = pool.codes[picks].reshape(-1, 1) == np.arange(n_labels)
-        return instances, np.concatenate([positions, pool.positions[picks]]), labels.astype(float)
+        if isinstance(pool, Hints):
+            labels = pool.labels[picks]
+        else:
+            labels = (pool.codes[picks].reshape(-1, 1) == np.arange(n_labels)).astype(float)
+        return instances, np.concatenate([positions, pool.positions[picks]]), labels
 
     def _batch(self, index: Array, log_proba: Array) -> Batch:
         def features() -> Array:

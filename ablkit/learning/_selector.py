@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray as Array
@@ -141,6 +141,10 @@ class Selector(BaseEstimator, ABC):
     As in scikit-learn, `__init__` only stores its parameters. The estimator works on a
     clone, so state may be kept in attributes that end with an underscore.
     """
+
+    takes_hints: ClassVar[bool] = False
+    """Whether the first steps may also train on the few positions that the rules alone say
+    much about, such as the leading digits of long sums."""
 
     def start(self, task: Task, rng: np.random.Generator) -> None:
         """Prepare for a fit, or raise `ValueError` if the task does not suit."""

@@ -167,6 +167,10 @@ class MLP(Stack):
 class LeNet5(Stack):
     """Convolutions of 6 and 16 channels, then layers of 120 and 84 units."""
 
+    # The net is so small that the fixed cost of a step matters, and its fits are short.
+    largest_batch = 256
+    betas = 0.7, 0.9
+
     def __init__(self, n_outputs: int, shape: Sequence[int], shift: float = 0.04) -> None:
         standardise = Standardise(shape, image=True)
         channels, *sides = standardise.shape
@@ -186,7 +190,13 @@ class LeNet5(Stack):
             nn.Linear(120, 84),
             nn.ReLU(),
         ]
-        super().__init__(standardise, [*layers, nn.Linear(84, n_outputs)])
+        layers.append(head := nn.Linear(84, n_outputs))
+        for layer in layers:
+            if isinstance(layer, nn.Conv2d | nn.Linear):
+                # Nearly flat first predictions let the targets, not chance, break the ties.
+                nn.init.orthogonal_(layer.weight, 0.02 if layer is head else math.sqrt(2))
+                nn.init.zeros_(layer.bias)  # type: ignore[arg-type]
+        super().__init__(standardise, layers)
 
 
 def _block(

@@ -48,8 +48,8 @@ class OneCycle(Callback):
 class TunedNet(NeuralNetClassifier):
     """A net that fits its module, batch size and number of epochs to the data.
 
-    `batch_size=None` is up to 128 instances, and fewer for small data. `max_epochs=None`
-    is `min_epochs`, or as many as make 600 steps.
+    `batch_size=None` is up to 128 instances, or the module's `largest_batch`, and fewer for
+    small data. `max_epochs=None` is `min_epochs`, or as many as make 600 steps.
     """
 
     def __init__(self, module: Any, *args: Any, min_epochs: int = 6, **kwargs: Any) -> None:
@@ -58,7 +58,10 @@ class TunedNet(NeuralNetClassifier):
 
     def batch_size_for(self, n_instances: int) -> int:
         """Return the batch size for this much data."""
-        return self.batch_size or int(np.clip(n_instances // 64, 32, 128))
+        largest = getattr(self.module, "largest_batch", 128)
+        return self.batch_size or max(
+            int(np.clip(n_instances // 64, 32, 128)), min(n_instances // 192, largest)
+        )
 
     def epochs_for(self, steps_per_epoch: int) -> int:
         """Return the number of epochs for this many steps in each."""
@@ -82,10 +85,11 @@ class TunedNet(NeuralNetClassifier):
         return self
 
     def initialize_optimizer(self, triggered_directly: Any = None) -> TunedNet:
-        """Fuse Adam's step, which matters for small nets."""
+        """Fuse Adam's step, which matters for small nets, and give it the module's `betas`."""
         args, kwargs = self.get_params_for_optimizer("optimizer", self.get_all_learnable_params())
-        fused = {"fused": True} if self.optimizer in (torch.optim.Adam, torch.optim.AdamW) else {}
-        self.optimizer_ = self.optimizer(*args, **(fused | kwargs))
+        if self.optimizer in (torch.optim.Adam, torch.optim.AdamW):
+            kwargs = {"fused": True, "betas": getattr(self.module, "betas", (0.9, 0.999))} | kwargs
+        self.optimizer_ = self.optimizer(*args, **kwargs)
         return self
 
     def fit(self, X: Any, y: Any, **fit_params: Any) -> TunedNet:
@@ -152,7 +156,7 @@ def _tuned(module: Any, n_outputs: int, params: dict[str, Any], **own: Any) -> T
 
 def lenet5(n_outputs: int, **params: Any) -> TunedNet:
     """Return LeNet-5, for small images. `params` are skorch's, such as `lr` or `device`."""
-    return _tuned(LeNet5, n_outputs, params, lr=8e-3)
+    return _tuned(LeNet5, n_outputs, params, lr=0.016, optimizer__weight_decay=0.2)
 
 
 def convnet(n_outputs: int, **params: Any) -> TunedNet:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,8 @@ from skorch import NeuralNet
 
 from ablkit.learning._problem import Problem
 from ablkit.learning._run import Run
+from ablkit.perception._modules import LeNet5
+from ablkit.perception._nets import lenet5
 
 from ._codec import Encoder
 from ._file import read, write
@@ -24,7 +28,8 @@ _SCHEDULE = ("step", "current", "records")
 class Checkpoint:
     """A file that belongs to one combination of parameters and data.
 
-    `seeds` are those of the saved run if there is one, and as given if not.
+    `seeds` are those of the saved run if there is one, and as given if not. `per_epoch` is
+    the saved run's steps in an epoch, or None.
     """
 
     def __init__(
@@ -35,6 +40,7 @@ class Checkpoint:
         seeds: list[int],
     ) -> None:
         self.path, self.seeds, self._saved = path, seeds, None
+        self.per_epoch: int | None = None
         self._fingerprint, names = _fingerprint(params, problem)
         if not Path(path).parent.is_dir():
             raise FileNotFoundError(
@@ -42,12 +48,16 @@ class Checkpoint:
             )
         if Path(path).exists():
             self._saved = read(path, "checkpoint", names)
-            if self._saved["fingerprint"] != self._fingerprint:
+            if self._saved["fingerprint"] not in (
+                self._fingerprint,
+                _fingerprint(params | {"perception": _as_in_0_1(params["perception"])}, problem)[0],
+            ):
                 raise ValueError(
                     f"{path} is the checkpoint of a fit with other data or parameters. Delete it, "
                     "or name another file."
                 )
             self.seeds = self._saved["seeds"]
+            self.per_epoch = self._saved["history"][0]["step"]
 
     def restore(self, run: Run) -> None:
         """Bring a new run to the saved point, if there is one."""
@@ -74,6 +84,22 @@ class Checkpoint:
             "kb": run.problem.kb if run.problem.kb.learnable else None,
         }
         write(self.path, "checkpoint", content)
+
+
+def _as_in_0_1(perception: Any) -> Any:
+    """Return a model with the defaults that release 0.1 gave it, which its checkpoints name.
+
+    The run goes on with those too, since they are part of the saved optimizer.
+    """
+    if isinstance(perception, Mapping):
+        return {key: _as_in_0_1(model) for key, model in perception.items()}
+    if getattr(perception, "module", None) is not LeNet5:
+        return perception
+    old, net = copy.copy(perception), lenet5(1)
+    for name, value in {"lr": 8e-3, "optimizer__weight_decay": 0.05}.items():
+        if getattr(old, name, None) == getattr(net, name):
+            setattr(old, name, value)
+    return old
 
 
 class _ByParameters(Encoder):

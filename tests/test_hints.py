@@ -1,0 +1,51 @@
+"""The first steps' extra instances, for targets that say much about few positions."""
+
+import numpy as np
+import pytest
+
+from ablkit import load_kb
+from ablkit.datasets import add
+from ablkit.learning._data import Data
+from ablkit.learning._hints import find_hints
+from ablkit.learning._problem import Problem
+from helpers import quick, toy
+
+KB = load_kb(add, range(10))
+
+
+def sums(count, digits):
+    X, _, Z = toy(count, 2 * digits, 10)
+    return X, [add(z) for z in Z.tolist()], Z
+
+
+def hints_for(kb, X, y, examples):
+    return find_hints(Problem(kb, Data(X, None), y), np.asarray(examples), total_steps=80)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_sixty_digit_sums_are_learned_from_every_start(seed):
+    # Without hints, about half the starts settle on labels that are all wrong.
+    X, y, Z = sums(100, 60)
+    fitted = quick(KB, max_epochs=3, random_state=seed).fit(X, y)
+    assert (fitted.predict_concepts(X) == Z).mean() > 0.99
+
+
+def test_hints_are_the_flat_posterior_of_the_leading_digits_of_the_given_examples():
+    X, y, _ = sums(40, 30)
+    hints = hints_for(KB, X, y, range(20))
+    assert hints.steps == 10
+    assert np.isin(hints.positions, (0, 30)).mean() > 0.6
+    for instance, position, label in zip(
+        hints.instances, hints.positions, hints.labels, strict=True
+    ):
+        (example,) = np.flatnonzero((X[:, position] == instance).all(axis=1))
+        assert example < 20
+        expected = KB.space(y[example], 60).marginals(np.zeros((60, 10)))[position]
+        np.testing.assert_allclose(label, expected)
+
+
+def test_there_are_none_if_every_batch_holds_enough_or_nothing_tells():
+    X, y, Z = sums(200, 1)
+    assert hints_for(KB, X, y, range(200)) is None
+    modular = load_kb(lambda z: sum(z) % 10, range(10))
+    assert hints_for(modular, X, Z.sum(axis=1) % 10, range(200)) is None
