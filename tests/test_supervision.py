@@ -25,6 +25,16 @@ def test_one_label_for_each_concept_settles_what_the_rules_cannot(model):
         assert concept_accuracy(quick(kb, model, max_epochs=10).fit(X, agree, **extra), X, Z) > 0.97
 
 
+def test_a_target_that_says_nothing_does_not_add_to_a_classifiers_doubt():
+    kb, known = load_kb(lambda z: True, range(4)), np.where(np.arange(500)[:, None] < 100, Z, None)
+
+    def sureness(rows):
+        fitted = quick(kb, LogisticRegression(C=0.05)).fit(X[rows], [True] * len(rows), known[rows])
+        return fitted.predict_concept_proba(X).max(axis=2).mean()
+
+    assert sureness(np.arange(500)) > sureness(np.arange(100)) + 0.1
+
+
 def test_examples_without_a_target(four):
     targets = [target if i % 3 == 0 else None for i, target in enumerate(y)]
     assert quick(four).fit(X, targets).score(X, targets) > 0.97

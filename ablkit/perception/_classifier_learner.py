@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 _ROUNDS = 12
 _FOLDS = 3
 _DOUBT = 0.02
+_SHARPNESS = 4
 
 
 class ClassifierLearner(Learner):
@@ -57,6 +58,7 @@ class ClassifierLearner(Learner):
     ) -> None:
         """Start from the labelled instances, if there are any."""
         self._online, self._rng = steps is None, np.random.default_rng(seed)
+        self._decisive = labelled is not None
         if not self.is_trained:
             unseeded = [
                 k
@@ -105,6 +107,8 @@ class ClassifierLearner(Learner):
         """Refit the judges. The model itself is refitted when it is next needed."""
         instances, loss = self._instances, float(-(labels * self._output).sum() / len(labels))
         self.is_trained = True
+        if self._decisive:
+            labels = _sharpened(labels)
         if self._online and hasattr(self.template, "partial_fit"):
             fresh = (
                 not hasattr(self.model, "partial_fit") or len(self.model.classes_) < self.n_labels
@@ -213,6 +217,17 @@ class ClassifierLearner(Learner):
             proba[:, model.classes_] = np.nan_to_num(model.predict_proba(_flat(instances)))
         proba += doubt / self.n_labels
         return np.log(proba / proba.sum(axis=1, keepdims=True))
+
+
+def _sharpened(labels: Array) -> Array:
+    """Push each row towards its likeliest label, and keep its sum.
+
+    Where the target says little, a soft label only repeats a regularised judge's doubt, and
+    each round would add to it. Without known labels, though, that doubt is needed.
+    """
+    mass = labels.sum(axis=1, keepdims=True)
+    sharp = (labels / np.maximum(mass, 1e-300)) ** _SHARPNESS
+    return mass * sharp / np.maximum(sharp.sum(axis=1, keepdims=True), 1e-300)
 
 
 def _flat(instances: Any) -> Any:
