@@ -73,7 +73,7 @@ def test_two_hundred_fits_keep_memory_flat():
     fits(160)
     tracemalloc.start()
     try:
-        before = fits(10)
-        assert fits(30) - before < 200_000
+        # A leak shows in every window; a table that is resized, in only one.
+        assert np.diff([fits(10) for _ in range(4)]).min() < 60_000
     finally:
         tracemalloc.stop()

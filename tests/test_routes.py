@@ -14,8 +14,8 @@ from ablkit import Gaussian, Limits, load_kb, symbolic
 from ablkit.abduction import _planner
 from ablkit.datasets import DIGITS, PIECES, add, any_attack, rule_file
 from ablkit.exceptions import KnowledgeError, LimitError
-from ablkit_python import PythonKB
 from ablkit.symbolic import Pool
+from ablkit_python import PythonKB
 from brute import assert_fully_compiled, assert_matches_engine
 from helpers import quick, toy
 

@@ -20,6 +20,8 @@ from ._targets import Answers
 if TYPE_CHECKING:
     from ._engine import Engine
 
+_CHECKED_EDGES = 2_000_000
+
 
 def sample_codes(allowed: Array, count: int, rng: np.random.Generator) -> Array:
     """Draw label sequences: half uniform, and half that favour a few labels."""
@@ -58,8 +60,10 @@ def check_programs(engine: Engine, programs: Mapping[Case, sym.Program]) -> None
 def check_roots(engine: Engine, store: Store, goals: Sequence[Goal], roots: Sequence[int]) -> None:
     """Compare diagrams with the engine on their own members, and on near misses."""
     rng = np.random.default_rng(0)
-    picks = np.linspace(0, len(goals) - 1, _samples(engine, goals[0].case.length) // 2).astype(int)
     length, n_labels = goals[0].case.length, store.n_labels
+    edges = len(store.graph(np.array([max(roots)]), np.zeros(1, np.int64)).source)
+    count = min(_samples(engine, length) // 2, 2 + _CHECKED_EDGES // (1 + edges))
+    picks = np.linspace(0, len(goals) - 1, count).astype(int)
     offsets = np.arange(len(picks) + 1) * length
     graph = store.graph(np.array(roots)[picks], offsets[:-1])
     spaces = SpaceBatch(graph, offsets, n_labels, np.ones(len(picks), bool))

@@ -48,12 +48,14 @@ def gather(
                     return -1
                 for edge in range(first[source], first[source + 1]):
                     child = children[edge]
+                    weight[n_edges] = priors[example, option] if node == root else 0.0
                     if first[child] == first[child + 1]:
                         if sink < 0:
                             sink = n_nodes
                             origin[sink] = -1
                             n_nodes += 1
                         target = sink
+                        weight[n_edges] += end_weight[child]
                     else:
                         target = slot[child]
                         if target < root or target >= n_nodes or origin[target] != child:
@@ -63,9 +65,6 @@ def gather(
                     edges[0, n_edges] = node
                     edges[1, n_edges] = target
                     edges[2, n_edges] = base[example] + cells[edge]
-                    weight[n_edges] = end_weight[child]
-                    if node == root:
-                        weight[n_edges] += priors[example, option]
                     n_edges += 1
             node += 1
         if sink < 0:

@@ -75,8 +75,11 @@ class Store:
                 rows[:, ~allowed[position]] = EMPTY
             live = np.flatnonzero(rows.max(axis=1, initial=EMPTY) >= 0)
             keys = rows[live].view(f"V{4 * self.n_labels}").ravel()
-            keys, inverse = np.unique(keys, return_inverse=True)
-            rows = keys.view(np.int32).reshape(-1, self.n_labels)
+            _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+            # Nodes stay in the order given, so those of one root lie together in memory.
+            kept = np.zeros(len(live), bool)
+            kept[first] = True
+            rows, inverse = rows[live[kept]], (np.cumsum(kept) - 1)[first[inverse]]
             node, label = np.nonzero(rows >= 0)
             degrees = np.bincount(node, minlength=len(rows))
             cells = position * self.n_labels + label
