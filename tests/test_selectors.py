@@ -7,6 +7,7 @@ import torch
 from ablkit import Batch, Selector, Task, load_kb
 from ablkit.datasets import add
 from ablkit.extension import registry
+from ablkit.perception import mlp
 from ablkit.testing import check_selector
 from ablkit_selectors import (
     A3BL,
@@ -203,6 +204,19 @@ def test_the_answer_to_the_winning_query_is_what_is_trained_on():
     selector.start(Task(kb, observed, None, None, None), rng)
     labels = selector.select(Batch(scores, observed, None, np.zeros(1, int), rng, None))
     assert np.nonzero(labels)[1].tolist() == [9, 9]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_psp_improves_a_weak_model_on_opaque_rules(seed):
+    # Masks that always win, such as a whole number's, must not teach it to free them.
+    X, _, Z = toy(200, 8, 10, seed)
+    X += 0.1 * np.random.default_rng(seed).normal(size=X.shape)
+    torch.manual_seed(seed)
+    net = mlp(10, max_epochs=15).fit(X[:4].reshape(-1, 10).astype(np.float32), Z[:4].ravel())
+    before = np.mean(net.predict(X.reshape(-1, 10).astype(np.float32)) == Z.ravel())
+    fitted = quick(load_kb(add, range(10), route="search"), net, selector=PSP(2))
+    fitted.fit(X, [add(z) for z in Z.tolist()])
+    assert np.mean(fitted.predict_concepts(X) != Z) < (1 - before) / 2
 
 
 def test_psps_network_learns_structure_and_is_replaceable():

@@ -3,19 +3,11 @@
 import operator
 
 import numpy as np
-from common import accuracy, header, percent, row, run, timed
+from common import header, percent, row, run, timed
 from equation_pipeline import Classifier, iterate, pretrained
 
-from ablkit import AbductiveEstimator, load_kb
-from ablkit.datasets import (
-    ADDITION_TABLE,
-    add,
-    equation_kb,
-    fetch_images,
-    make_addition,
-    make_equations,
-)
-from ablkit.perception import lenet5
+from ablkit import AbductiveEstimator
+from ablkit.datasets import ADDITION_TABLE, equation_kb, fetch_images, make_equations
 from ablkit_selectors import PONSS, POSS, PSP, RACOS, SRACOS, SSRACOS, Reflection
 
 TASKS = {
@@ -143,36 +135,9 @@ def paper(args):
             )
 
 
-def queries(args):
-    """Opaque 2-digit MNIST addition, 3 epochs on 2,000 sums: digits right, %; thousands of
-    queries.
-    """
-    data = fetch_images("mnist", args.folder)
-    kb, budgets = load_kb(add, range(10), route="search"), (1, 2, 5, 15)
-    header("Selector", *(f"`n_queries={budget}`" for budget in budgets))
-    for selector in (PSP, SRACOS, POSS):
-        cells = []
-        for budget in budgets:
-            results = []
-            for seed in args.seeds:
-                train = make_addition(
-                    data.x_train, data.y_train, digits=2, n_examples=2000, random_state=seed
-                )
-                estimator = AbductiveEstimator(
-                    lenet5(10), kb, selector=selector(budget), max_epochs=3, random_state=seed
-                ).fit(train.X, train.y)
-                results.append(
-                    (accuracy(estimator, data.x_test, data.y_test), estimator.selector_.n_queries_)
-                )
-            cells.append(
-                f"{percent(np.transpose(results)[0])}; {np.mean(results, axis=0)[1] / 1000:.1f}"
-            )
-        row(selector.__name__, *cells)
-
-
 if __name__ == "__main__":
     choices = {"--tasks": list(TASKS), "--methods": list(METHODS)}
     options = {
         flag: {"nargs": "+", "default": names, "choices": names} for flag, names in choices.items()
     }
-    run(__doc__, best, paper, queries, seeds=5, extra=options.items())
+    run(__doc__, best, paper, seeds=5, extra=options.items())

@@ -118,15 +118,18 @@ def frozen_bert(texts):
 
 
 def sentencing(args):
-    """Real amounts, factors and terms, with synthetic texts, for 3 epochs: micro F1 of the
-    factors; MAE in months. The net that sees only the labelled share gets as many steps.
+    """Real amounts, factors and terms, with synthetic texts: micro F1 of the factors; MAE in
+    months. Each test case is written ten ways. TF-IDF gets 3 rounds and BERT 6 epochs; the net
+    that sees only the labelled share gets as many steps.
     """
     (factors, amounts, months), test = cases(args.folder, "train"), cases(args.folder, "test")
     fitted = sentencing_kb().refit(factors.tolist(), amounts, months)
     print(f"MAE with the true factors: {error(fitted, *test):.3f}\n")
+    test = [np.repeat(part, 10, axis=0) for part in test]
     header("Model", "Labelled", "The labelled share alone", "Abduction", "With `attributes`")
     for name in args.models:
         model = tf_idf() if name == "TF-IDF" else frozen_bert(write_judgments(factors, 0))
+        epochs = 3 if name == "TF-IDF" else 6
         for share in (0.1, 0.5):
             results = []
             for seed in args.seeds:
@@ -134,14 +137,14 @@ def sentencing(args):
                 X_test = Examples(write_judgments(test[0], [seed, 1]), context=test[1])
                 labelled = np.random.default_rng(seed).permutation(len(X)) < share * len(X)
                 known = np.where(labelled[:, None], factors, None)
-                alone = {"max_epochs": 1 if name == "TF-IDF" else round(3 / share)}
+                alone = {"max_epochs": 1 if name == "TF-IDF" else round(epochs / share)}
                 results.append([])
                 for rows, params in (
                     (labelled, alone),
                     (slice(None), {}),
                     (slice(None), {"curriculum": "attributes"}),
                 ):
-                    params = {"n_concepts": 9, "max_epochs": 3, "random_state": seed} | params
+                    params = {"n_concepts": 9, "max_epochs": epochs, "random_state": seed} | params
                     estimator = AbductiveEstimator(model, sentencing_kb(), **params)
                     estimator.fit(X[rows], months[rows], concepts=known[rows])
                     predicted = estimator.predict_concepts(X_test)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray as Array
 from ablkit import Batch, Task
 
 from ._masks import top_masks
-from ._querying import EXPLORE, Queries, QuerySelector
+from ._querying import Queries, QuerySelector
 
 _VALID_SEQUENCES = 256
 
@@ -109,9 +109,6 @@ class PSP(QuerySelector):
         proba = np.exp(batch.log_proba[batch.observations.rows(examples)])
         chances = wrong_logits(self.network_, proba, lengths).detach().double().sigmoid().numpy()
         masks = [self.propose(p) for p in np.split(chances, np.cumsum(lengths)[:-1])]
-        # Until the model knows something, the truth is far from the prediction.
-        if widen := batch.fading(EXPLORE) / 2:
-            masks = [rows | (batch.rng.random(rows.shape) < widen) for rows in masks]
         if any(map(len, masks)):
             queries.ask(
                 np.repeat(examples, list(map(len, masks))).tolist(),
@@ -160,12 +157,13 @@ def _corrupted(
     """Replace fewer than half of each sequence, and blur it as perception would.
 
     Sequences of one or two symbols may have one replaced, or there would be nothing to learn.
+    The blur is slight and the same for replaced symbols, so that only structure gives them away.
     """
     counts = rng.integers(np.maximum((lengths - 1) // 2, 1) + 1)
     wrong = np.concatenate(
         [rng.permutation(length) < count for length, count in zip(lengths, counts, strict=True)]
     )
     seen = (valid + wrong * rng.integers(1, max(n_labels, 2), len(valid))) % n_labels
-    sureness = rng.uniform(0.2, 1.0, len(valid)) * np.where(wrong, 0.7, 1.0)
+    sureness = rng.beta(6, 1, len(valid))
     blur = rng.dirichlet(np.ones(n_labels), len(valid)) * (1 - sureness[:, None])
     return blur + sureness[:, None] * (seen[:, None] == np.arange(n_labels)), lengths, wrong

@@ -12,7 +12,7 @@ from numpy.typing import NDArray as Array
 
 from ablkit import Batch, Selector, Task
 
-EXPLORE = 0.5
+_EXPLORE = 0.5
 
 
 class Queries:
@@ -114,7 +114,7 @@ class QuerySelector(Selector):
     def select(self, batch: Batch) -> Array:
         """Return the best answer to any query, as hard labels."""
         observed = batch.observations
-        queries = Queries(batch, self.n_queries, scores := batch.perturbed(EXPLORE))
+        queries = Queries(batch, self.n_queries, scores := batch.perturbed(_EXPLORE))
         holds = (
             queries.check(range(len(observed)), [np.zeros(n, bool) for n in observed.lengths])
             > -np.inf
@@ -131,7 +131,9 @@ class QuerySelector(Selector):
         spaces = narrowed.observations.spaces(scores, narrowed.allowed)
         spaces = spaces if batch.refine is None else batch.refine(spaces)
         labels = spaces.best(scores)
-        self.feedback(batch, np.flatnonzero(labels[observed.offsets[:-1]] >= 0), winning)
+        # A mask that frees everything always wins, so only the part that was used counts.
+        used = winning & (labels != batch.prediction)
+        self.feedback(batch, np.flatnonzero(labels[observed.offsets[:-1]] >= 0), used)
         return spaces.one_hot(labels)
 
     def report(self) -> dict[str, Any]:
