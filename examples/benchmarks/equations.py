@@ -55,7 +55,7 @@ def best(args):
     header("Task", "Equations right, %", "Table recovered", "Most seconds")
     xor = {"operator(0, 0)": (0,), "operator(0, 1)": (1,), "operator(1, 1)": (0,)}
     for task, operation, table in (
-        *((task, operator.add, ADDITION_TABLE) for task in TASKS),
+        *((task, operator.add, ADDITION_TABLE) for task in args.tasks),
         ("DBA", operator.xor, xor),
     ):
         results = []

@@ -3,6 +3,7 @@
 Each peer is installed from PyPI into an environment of its own, under `.peers`.
 """
 
+import itertools
 import json
 import shutil
 import subprocess
@@ -31,7 +32,7 @@ PACKAGES = {
     "deeplog": [[TORCH, "pydeeplog[mvsdd]==5.0.0"]],
     "klay": [[TORCH, "klaycircuits==0.1.2"]],
 }
-LEVELS = 0.97, 0.985, 0.989
+LEVELS = 0.97, 0.989, 0.9905
 
 
 def python_for(name, args):
@@ -81,17 +82,21 @@ def training(args):
     header(
         "Digits",
         "System",
-        *(f"To {level:.1%}" for level in LEVELS),
+        *(f"To {level:.2%}" for level in LEVELS),
         "Final, %",
         "Seconds in all",
         "Peak MB",
     )
+    runs = {case: [] for case in args.cases}
+    # Every system takes its turn for each seed, so that a slow spell of the machine hits all.
+    for seed, case in itertools.product(args.seeds, args.cases):
+        digits, name, variant = [*case.split(":"), ""][:3]
+        runs[case].append(
+            drive(name, args, args.folder.resolve(), digits, seed, args.limit, variant)
+        )
     for case in args.cases:
         digits, name, variant = [*case.split(":"), ""][:3]
-        results = [
-            drive(name, args, args.folder.resolve(), digits, seed, args.limit, variant)
-            for seed in args.seeds
-        ]
+        results = runs[case]
         finals = [result["curve"][-1] for result in results if result["curve"]]
         total = (
             f"{np.median([t for t, _ in finals]):.1f}"
@@ -140,25 +145,14 @@ def sweep(args):
         )
 
 
-CASES = [
-    *(
-        f"1:{system}"
-        for system in (
-            "ours:1",
-            "ours:2",
-            "ours:3",
-            "ablkit:python",
-            "ablkit:ground",
-            "ablkit:prolog",
-            "ablkit:a3bl",
-            "deeplog",
-            "deepproblog",
-        )
-    ),
-    *(f"2:{system}" for system in ("ours:1", "ours:2", "ours:3", "ablkit:python", "deeplog")),
-    *(f"3:{system}" for system in ("ours:2", "ours:search2", "ablkit:python")),
-    *(f"4:{system}" for system in ("ours:2", "ablkit:python")),
-]
+ABLKIT = [f"ablkit:{variant}" for variant in ("python", "ground", "prolog", "a3bl")]
+SYSTEMS = {
+    1: ["ours:2", *ABLKIT, "deeplog:docs", "deeplog:tuned", "deepproblog"],
+    2: ["ours:2", *ABLKIT[:2], "deeplog:docs", "deeplog:tuned"],
+    3: ["ours:2", "ours:search2", "ablkit:python"],
+    4: ["ours:2", "ablkit:python"],
+}
+CASES = [f"{digits}:{system}" for digits, systems in SYSTEMS.items() for system in systems]
 
 if __name__ == "__main__":
     options = {

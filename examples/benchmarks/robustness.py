@@ -97,18 +97,39 @@ def subset_sum(z):
     return sum(digit * pow(7, 40 + i * i, 10**15 + 37) for i, digit in enumerate(z))
 
 
+def collatz(z):
+    number, steps = datasets.add(z) + 1, 0
+    while number != 1:
+        number, steps = 3 * number + 1 if number % 2 else number // 2, steps + 1
+    return steps
+
+
+def inversions(z):
+    return sum(a > b for i, a in enumerate(z) for b in z[i + 1 :])
+
+
 def digest(z):
     return hashlib.sha256(bytes(z)).digest()[0]
+
+
+PROLOG = {
+    "permutations.pl": "logic_forward(Z, Y) :- findall(P, permutation(Z, P), Ps), length(Ps, Y).",
+    "collatz.pl": """
+        steps(1, 0) :- !.
+        steps(N, S) :- (N mod 2 =:= 0 -> M is N // 2 ; M is 3 * N + 1), steps(M, T), S is T + 1.
+        logic_forward(Z, Y) :- foldl([D, A, B]>>(B is 10 * A + D), Z, 1, N), steps(N, Y).
+    """,
+}
 
 
 def explosions(args):
     """Spaces for 1,000 targets of 16 digits, and one best candidate, under a 4 GB cap on data."""
     resource.setrlimit(resource.RLIMIT_DATA, (4 * 2**30, resource.RLIM_INFINITY))
-    permutations = "logic_forward(Z, Y) :- findall(P, permutation(Z, P), Ps), length(Ps, Y)."
+    functions = product, scrambled, subset_sum, collatz, inversions, digest
     header("Rules", "Outcome", "Seconds")
     for kb in (
-        *(load_kb(f, range(10)) for f in (product, scrambled, subset_sum, digest)),
-        load_kb({"permutations.pl": permutations}, range(10), backend="prolog"),
+        *(load_kb(f, range(10)) for f in functions),
+        *(load_kb({name: text}, range(10), backend="prolog") for name, text in PROLOG.items()),
     ):
 
         def abduce(kb=kb):

@@ -1,5 +1,6 @@
 """Every call that users make, on each backend and selector, with little data and much."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from common import header, row, run, timed, warm_up
+from common import accuracy, header, percent, row, run, supervised, timed, warm_up
 from sklearn.model_selection import GridSearchCV
 
 import ablkit
@@ -84,6 +85,45 @@ def selectors(args):
         row(name, round(1e6 * sum(epoch["abduction_time"] for epoch in history) / 4000))
 
 
+def check_digit(z):
+    return -sum(digit * (3 if i % 2 else 1) for i, digit in enumerate(z)) % 10, max(z)
+
+
+def duration(z):
+    start, end = (60 * (10 * a + b) + 10 * c + d for a, b, c, d in (z[:4], z[4:]))
+    return abs(end - start)
+
+
+def dot_product(z):
+    return sum(a * b for a, b in zip(z[:3], z[3:], strict=True))
+
+
+def climb(z):
+    return sum(max(0, b - a) for a, b in itertools.pairwise(z))
+
+
+def unseen(args):
+    """Other rules on MNIST, with LeNet-5 for 6 epochs, against the supervised loop."""
+    data = datasets.fetch_images("mnist", args.folder)
+    warm_up(*data[:2])
+    header("Rules", "Length", "Route", "Digits right, %", "Times the floor")
+    floor = supervised(lenet5(10), *data, 6, 0)[1]
+    for function, length in ((check_digit, 6), (duration, 8), (dot_product, 6), (climb, 6)):
+        X = data.x_train.reshape(-1, length, *data.x_train.shape[1:])
+        y = list(map(function, data.y_train.reshape(-1, length).tolist()))
+        estimator = AbductiveEstimator(lenet5(10), load_kb(function, range(10)), random_state=0)
+        _, seconds = timed(estimator.fit, X, y)
+        before, floor = floor, supervised(lenet5(10), *data, 6, 0)[1]
+        route, score = estimator.kb.plans[length].route, accuracy(estimator, *data[2:])
+        row(
+            function.__name__,
+            length,
+            route,
+            percent(score),
+            f"{2 * seconds / (before + floor):.2f}",
+        )
+
+
 def prediction(args):
     """`predict` on the 10,000 MNIST test images, as a multiple of LeNet-5's forward pass; the
     best of five.
@@ -133,4 +173,4 @@ def cold(args):
 
 
 if __name__ == "__main__":
-    run(__doc__, calls, selectors, prediction, cold, seeds=1)
+    run(__doc__, calls, selectors, unseen, prediction, cold, seeds=1)
