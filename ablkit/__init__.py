@@ -15,7 +15,7 @@ from .learning import (
     load,
 )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AbductionSpace",
