@@ -119,7 +119,7 @@ def frozen_bert(texts):
 
 def sentencing(args):
     """Real amounts, factors and terms, with synthetic texts: micro F1 of the factors; MAE in
-    months. Each test case is written ten ways. TF-IDF gets 3 rounds and BERT 6 epochs; the net
+    months. Each test case is written ten ways. TF-IDF gets 3 rounds and BERT 18 epochs; the net
     that sees only the labelled share gets as many steps.
     """
     (factors, amounts, months), test = cases(args.folder, "train"), cases(args.folder, "test")
@@ -129,7 +129,7 @@ def sentencing(args):
     header("Model", "Labelled", "The labelled share alone", "Abduction", "With `attributes`")
     for name in args.models:
         model = tf_idf() if name == "TF-IDF" else frozen_bert(write_judgments(factors, 0))
-        epochs = 3 if name == "TF-IDF" else 6
+        epochs = 3 if name == "TF-IDF" else 18
         for share in (0.1, 0.5):
             results = []
             for seed in args.seeds:
