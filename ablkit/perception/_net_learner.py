@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,16 @@ if TYPE_CHECKING:
     from ablkit.learning._supervision import Labelled
 
 
+@functools.cache
+def _keep_activations_mapped() -> None:
+    """Free one large, untouched block, which raises glibc's thresholds for returning memory.
+
+    Otherwise it gives each step's activations back to the system, and faulting them in again
+    slows a small net by a fifth.
+    """
+    np.empty(31 << 20, np.uint8)
+
+
 class NetLearner(Learner):
     """A net whose module returns logits, log probabilities or probabilities."""
 
@@ -34,6 +45,7 @@ class NetLearner(Learner):
             float(smoothing),
         )
         check_net(net)
+        _keep_activations_mapped()
         self.validation_fraction = validation_fraction(net)
         self.gives_probabilities: bool | None = None
         self._pass: tuple[Any, torch.Tensor, torch.Tensor] | None = None

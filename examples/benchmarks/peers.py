@@ -148,7 +148,7 @@ def sweep(args):
 ABLKIT = [f"ablkit:{variant}" for variant in ("python", "ground", "prolog", "a3bl")]
 SYSTEMS = {
     1: ["ours:2", *ABLKIT, "deeplog:docs", "deeplog:tuned", "deepproblog"],
-    2: ["ours:2", *ABLKIT[:2], "deeplog:docs", "deeplog:tuned"],
+    2: ["ours:2", ABLKIT[0], "deeplog:docs", "deeplog:tuned"],
     3: ["ours:2", "ours:search2", "ablkit:python"],
     4: ["ours:2", "ablkit:python"],
 }

@@ -33,16 +33,23 @@ IMAGES = DATA["x_train"][_picks]
 SUMS = DATA["y_train"][_picks].astype(int) @ np.tile(10 ** np.arange(DIGITS)[::-1], 2)
 
 
-def lenet():
-    """Build this project's LeNet-5, without importing a package whose name a peer shares."""
+def lenet(tuned=False):
+    """Build this project's LeNet-5, without importing a package whose name a peer shares.
+
+    Unless `tuned`, it starts from torch's default weights, which the peers' recipes are made for.
+    """
     spec = importlib.util.spec_from_file_location(
         "modules", Path(__file__).parents[3] / "ablkit/perception/_modules.py"
     )
     spec.loader.exec_module(modules := importlib.util.module_from_spec(spec))
     torch.manual_seed(SEED)
     net = modules.LeNet5(10, (28, 28))
+    for layer in net.layers:
+        if not tuned and hasattr(layer, "reset_parameters"):
+            layer.reset_parameters()
     net.adapt(DATA["x_train"][:1024])
     torch.optim.SGD(net.parameters())  # The first optimizer of a process imports for a second.
+    np.empty(31 << 20, np.uint8)  # Gives a peer the allocator's state that this project sets up.
     return net
 
 

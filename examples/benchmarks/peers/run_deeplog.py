@@ -1,7 +1,7 @@
 """DeepLog: a DeepProbLog program compiled to one module.
 
 The variant "docs" trains as its MNIST example does, with Adam at 1e-3 on 32 sums a step, but for
-longer. "tuned" takes this project's optimizer, batch size and two epochs instead.
+longer. "tuned" takes this project's weights, optimizer, batch size and two epochs instead.
 """
 
 import functools
@@ -23,7 +23,7 @@ total(Sum) :- {", ".join(f"digit(i{i}, D{i})" for i in PLACES)},
 ?- total(Sum).
 """
 
-net, images, sums = lenet(), torch.from_numpy(IMAGES), torch.from_numpy(SUMS)
+net, images, sums = lenet(VARIANT == "tuned"), torch.from_numpy(IMAGES), torch.from_numpy(SUMS)
 clock = Clock(net)
 result = Solver(SimpleGrounder()).get_query_result(tuple(str_to_rules(PROGRAM)))
 circuit = compile_to_module(result, Compiler())
