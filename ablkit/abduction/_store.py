@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray as Array
 
 from ._graph import Graph
+from ._table import spans
 
 EMPTY = -1
 """The root of a space with no sequence in it."""
@@ -51,6 +53,15 @@ class Layers:
         return sum(map(len, self.children))
 
 
+class _Layer(NamedTuple):
+    """Reduced nodes, numbered from the ends upwards, and their edges."""
+
+    nodes: slice
+    degrees: Array
+    cells: Array
+    children: Array
+
+
 class Store:
     """The nodes of all the diagrams of one knowledge base. It only ever grows."""
 
@@ -66,9 +77,8 @@ class Store:
     def add(self, layers: Layers, allowed: Array | None = None) -> Array:
         """Drop dead ends, merge equal nodes and keep the rest. Returns the roots."""
         weights, ids = np.unique(layers.log_weights, return_inverse=True)
-        none = np.zeros(0, np.int32)
-        ids = self._append(np.zeros(len(weights), int), none, none, weights)[ids]
         ids[layers.log_weights == -np.inf] = EMPTY
+        count, reduced = len(weights), []
         for position, layer in zip(layers.order[::-1], layers.children[::-1], strict=True):
             rows = np.append(ids, EMPTY).astype(np.int32)[layer]
             if allowed is not None:
@@ -76,16 +86,35 @@ class Store:
             live = np.flatnonzero(rows.max(axis=1, initial=EMPTY) >= 0)
             keys = rows[live].view(f"V{4 * self.n_labels}").ravel()
             _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-            # Nodes stay in the order given, so those of one root lie together in memory.
-            kept = np.zeros(len(live), bool)
-            kept[first] = True
-            rows, inverse = rows[live[kept]], (np.cumsum(kept) - 1)[first[inverse]]
+            rows = rows[live[first]]
             node, label = np.nonzero(rows >= 0)
             degrees = np.bincount(node, minlength=len(rows))
-            cells = position * self.n_labels + label
+            cells = (position * self.n_labels + label).astype(np.int32)
+            reduced.append(
+                _Layer(slice(count, count + len(rows)), degrees, cells, rows[node, label])
+            )
             ids = np.full(len(layer), EMPTY)
-            ids[live] = self._append(degrees, cells, rows[node, label], 0.0)[inverse]
-        return np.append(ids, EMPTY)[layers.roots]
+            ids[live] = count + inverse
+            count += len(rows)
+        return self._keep(weights, reduced, np.append(ids, EMPTY)[layers.roots])
+
+    def _keep(self, weights: Array, layers: list[_Layer], roots: Array) -> Array:
+        """Store the ends and the layers above them, with the nodes of each root together.
+
+        A training step finds the caches cold, so scattered nodes would cost more than the sweep.
+        """
+        degrees = np.concatenate([np.zeros(len(weights), int), *(x.degrees for x in layers)])
+        owner = np.arange(len(degrees))
+        for layer in reversed(layers):
+            owner[layer.children] = np.repeat(owner[layer.nodes], layer.degrees)
+        order = np.argsort(owner, kind="stable")[::-1]
+        ids = np.full(len(order) + 1, EMPTY)
+        ids[order] = self._reserve(degrees[order])
+        self._end_weight[ids[: len(weights)]] = weights
+        for layer in layers:
+            edges = spans(self._first[ids[layer.nodes]], layer.degrees)
+            self._cells[edges], self._children[edges] = layer.cells, ids[layer.children]
+        return ids[roots]
 
     def unite(self, first: int, second: int) -> int:
         """Return a root for two spaces that share no sequence."""
@@ -94,22 +123,18 @@ class Store:
         edges = np.r_[
             slice(*self._first[first : first + 2]), slice(*self._first[second : second + 2])
         ]
-        degrees = np.array([len(edges)])
-        return int(self._append(degrees, self._cells[edges], self._children[edges], 0.0)[0])
+        root = int(self._reserve(np.array([len(edges)]))[0])
+        new = slice(self._first[root], self.n_edges)
+        self._cells[new], self._children[new] = self._cells[edges], self._children[edges]
+        return root
 
-    def _append(
-        self, degrees: Array, cells: Array, children: Array, weight: Array | float
-    ) -> Array:
-        nodes, edges = self.n_nodes + len(degrees), self.n_edges + len(cells)
-        self._first, self._end_weight = (
-            _grown(self._first, nodes + 1),
-            _grown(self._end_weight, nodes),
-        )
+    def _reserve(self, degrees: Array) -> Array:
+        """Make room for nodes with so many edges each, and return their numbers."""
+        nodes, edges = self.n_nodes + len(degrees), self.n_edges + int(degrees.sum())
+        self._first = _grown(self._first, nodes + 1)
+        self._end_weight = _grown(self._end_weight, nodes)
         self._cells, self._children = _grown(self._cells, edges), _grown(self._children, edges)
         self._first[self.n_nodes + 1 : nodes + 1] = self.n_edges + np.cumsum(degrees)
-        self._end_weight[self.n_nodes : nodes] = weight
-        self._cells[self.n_edges : edges] = cells
-        self._children[self.n_edges : edges] = children
         ids = np.arange(self.n_nodes, nodes)
         self.n_nodes, self.n_edges = nodes, edges
         return ids
