@@ -146,6 +146,19 @@ def test_queries_are_counted_and_kept_within_the_budget(monkeypatch, name, route
     assert max(map(asked.count, set(asked))) <= fitted.selector_.n_queries
 
 
+def test_psp_leaves_out_only_masks_that_cannot_win():
+    kb, rng, saved = load_kb(add, range(10)), np.random.default_rng(0), 0
+    for _ in range(50):
+        chances, scores = rng.random(4) / 2, np.log(rng.dirichlet(np.ones(10), 4))
+        observed = kb.observe([int(rng.integers(199))], 4)
+        batch = Batch(scores, observed, None, np.zeros(1, int), rng, None)
+        every, proposed = top_masks(chances, 9)[1:], PSP(8).propose(chances)
+        best = [Queries(batch, 8).ask([0] * len(m), m).max() for m in (every, proposed)]
+        assert best[0] == pytest.approx(best[1])
+        saved += len(every) - len(proposed)
+    assert saved > 200
+
+
 def test_a_query_on_an_opaque_kb_varies_only_the_masked_positions():
     calls = []
     kb = load_kb(lambda z: calls.append(z) or sum(z), range(4), route="search")

@@ -1,7 +1,18 @@
 """Addition of handwritten numbers, against a bare supervised loop."""
 
 import numpy as np
-from common import accuracy, header, peak_megabytes, percent, row, run, supervised, timed, warm_up
+from common import (
+    accuracy,
+    header,
+    median,
+    peak_megabytes,
+    percent,
+    row,
+    run,
+    supervised,
+    timed,
+    warm_up,
+)
 
 from ablkit import AbductiveEstimator, load_kb
 from ablkit.datasets import DIGITS, HEX_DIGITS, add, fetch_images, make_addition, rule_file
@@ -16,10 +27,10 @@ def rules(backend):
     return load_kb(rule_file("addition"), DIGITS, query="addition", backend=backend)
 
 
-def fit(backend, train, seed, **params):
+def fit(backend, train, seed, epochs=EPOCHS, **params):
     """Load the rules and fit, so that the time includes the compile."""
     return AbductiveEstimator(
-        lenet5(10), rules(backend), max_epochs=EPOCHS, random_state=seed, **params
+        lenet5(10), rules(backend), max_epochs=epochs, random_state=seed, **params
     ).fit(train.X, train.y)
 
 
@@ -29,48 +40,54 @@ def floor(args):
     """
     data = fetch_images("mnist", args.folder)
     warm_up(data.x_train, data.y_train)
-    cases = [case.split(":") for case in args.cases]
-    results, floors = {tuple(case): [] for case in cases}, []
+    results, floors = {tuple(case.split(":")): [] for case in args.cases}, []
     for seed in args.seeds:
         floors.append(supervised(lenet5(10), *data, EPOCHS, seed))
-        for start in range(0, len(cases), 3):
-            fits = []
-            for backend, digits in cases[start : start + 3]:
-                train = make_addition(
-                    data.x_train, data.y_train, digits=int(digits), random_state=seed
-                )
-                fits.append((backend, digits, *timed(fit, backend, train, seed)))
+        for (backend, digits), runs in results.items():
+            train = make_addition(data.x_train, data.y_train, digits=int(digits), random_state=seed)
+            estimator, seconds = timed(fit, backend, train, seed)
             floors.append(supervised(lenet5(10), *data, EPOCHS, seed))
-            for backend, digits, estimator, seconds in fits:
-                share = sum(epoch["abduction_time"] for epoch in estimator.history_) / seconds
-                ratio = 2 * seconds / (floors[-1][1] + floors[-2][1])
-                results[backend, digits].append(
-                    (accuracy(estimator, data.x_test, data.y_test), seconds, ratio, share)
-                )
+            share = sum(epoch["abduction_time"] for epoch in estimator.history_) / seconds
+            ratio = 2 * seconds / (floors[-1][1] + floors[-2][1])
+            runs.append((accuracy(estimator, data.x_test, data.y_test), seconds, ratio, share))
     header(
         "Rules", "Digits", "Digits right, %", "Seconds", "Times the floor", "Abduction, % of time"
     )
     scores, seconds = np.transpose(floors)
-    row(
-        "supervised floor",
-        "",
-        percent(scores),
-        f"{np.median(seconds):.1f} ({seconds.min():.1f} to {seconds.max():.1f})",
-        "1",
-        "",
-    )
+    row("supervised floor", "", percent(scores), median(seconds, 1), "1", "")
     for (backend, digits), runs in results.items():
         scores, seconds, ratios, shares = np.transpose(runs)
-        spread = f"{np.median(ratios):.2f} ({ratios.min():.2f} to {ratios.max():.2f})"
         row(
             backend,
             digits,
             percent(scores),
             f"{np.median(seconds):.1f}",
-            spread,
+            median(ratios, 2),
             f"{100 * shares.mean():.1f}",
         )
     print(f"\nPeak memory of all the runs: {peak_megabytes()} MB")
+
+
+def small(args):
+    """Fewer MNIST images at 1 digit, with Prolog rules and LeNet-5's own number of epochs."""
+    data = fetch_images("mnist", args.folder)
+    warm_up(data.x_train, data.y_train)
+    header("Images", "Digits right, %", "Supervised, %", "Seconds", "Times the floor")
+    for count in (600, 6_000, 20_000):
+        few, runs = (data.x_train[:count], data.y_train[:count]), []
+        for seed in args.seeds:
+            train = make_addition(*few, random_state=seed)
+            estimator, seconds = timed(fit, "prolog", train, seed, epochs=None)
+            score, bare = supervised(lenet5(10), *few, *data[2:], len(estimator.history_), seed)
+            runs.append((accuracy(estimator, *data[2:]), score, seconds, seconds / bare))
+        ours, theirs, seconds, ratios = np.transpose(runs)
+        row(
+            f"{count:,}",
+            percent(ours),
+            percent(theirs),
+            f"{np.median(seconds):.1f}",
+            median(ratios, 2),
+        )
 
 
 def selectors(args):
@@ -172,4 +189,13 @@ if __name__ == "__main__":
         "metavar": "BACKEND:DIGITS",
         "help": "for the floor part",
     }
-    run(__doc__, floor, selectors, hexadecimal, noisy, default_net, extra=[("--cases", option)])
+    run(
+        __doc__,
+        floor,
+        small,
+        selectors,
+        hexadecimal,
+        noisy,
+        default_net,
+        extra=[("--cases", option)],
+    )

@@ -64,6 +64,12 @@ def percent(values):
     )
 
 
+def median(values, decimals):
+    """Format the median, with the range."""
+    low, middle, high = (f"{x:.{decimals}f}" for x in np.quantile(values, [0, 0.5, 1]))
+    return f"{middle} ({low} to {high})"
+
+
 def timed(function, *args, **kwargs):
     started = time.perf_counter()
     result = function(*args, **kwargs)

@@ -145,11 +145,12 @@ def sweep(args):
         )
 
 
-ABLKIT = [f"ablkit:{variant}" for variant in ("python", "ground", "prolog", "a3bl")]
+BOTH = ["ours:1", "ours:2", "ablkit:python", "ablkit:python+init"]
+ABLKIT = [f"ablkit:{variant}+init" for variant in ("ground", "prolog", "a3bl")]
 SYSTEMS = {
-    1: ["ours:2", *ABLKIT, "deeplog:docs", "deeplog:tuned", "deepproblog"],
-    2: ["ours:2", ABLKIT[0], "deeplog:docs", "deeplog:tuned"],
-    3: ["ours:2", "ours:search2", "ablkit:python"],
+    1: [*BOTH, *ABLKIT, "deeplog:docs", "deeplog:tuned", "deepproblog"],
+    2: [*BOTH, "deeplog:docs", "deeplog:tuned"],
+    3: [*BOTH, "ours:search2"],
     4: ["ours:2", "ablkit:python"],
 }
 CASES = [f"{digits}:{system}" for digits, systems in SYSTEMS.items() for system in systems]

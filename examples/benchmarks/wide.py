@@ -71,18 +71,15 @@ def calls(args):
 
 
 def selectors(args):
-    """Microseconds of abduction for each example, over 2 epochs on 2,000 such sums."""
-    train, _ = datasets.load_digit_sums(n_examples=2000, digits=2, random_state=0)
+    """Seconds for one epoch on such sums, with rules that are compiled already."""
+    train, _ = datasets.load_digit_sums(n_examples=100_000, digits=2, random_state=0)
     kb = rules("python")
-    header("Selector", "Microseconds")
+    kb.observe(train.y.tolist(), 4)
+    header("Selector", "100 examples", "100,000 examples")
     for name in registry().entries["selector"]:
-        AbductiveEstimator(mlp(10), kb, selector=name, max_epochs=1).fit(train.X[:20], train.y[:20])
-        history = (
-            AbductiveEstimator(mlp(10), kb, selector=name, max_epochs=2, random_state=0)
-            .fit(train.X, train.y)
-            .history_
-        )
-        row(name, round(1e6 * sum(epoch["abduction_time"] for epoch in history) / 4000))
+        estimator = AbductiveEstimator(mlp(10), kb, selector=name, max_epochs=1, random_state=0)
+        times = [timed(estimator.fit, train.X[:n], train.y[:n])[1] for n in (20, 100, 100_000)]
+        row(name, *(f"{seconds:.2f}" for seconds in times[1:]))
 
 
 def check_digit(z):

@@ -1,4 +1,8 @@
-"""LAMDA's ABLkit with its own recipe. The variant is python, ground, prolog or a3bl."""
+"""LAMDA's ABLkit with its own recipe.
+
+The variant is python, ground, prolog or a3bl. With "+init" after it, the net starts from this
+project's weights, and otherwise from torch's.
+"""
 
 import logging
 from pathlib import Path
@@ -10,6 +14,7 @@ from harness import DIGITS, IMAGES, SUMS, VARIANT, Clock, lenet
 from ablkit import bridge, learning, reasoning
 
 LABELS, PASSES = list(range(10)), 2
+METHOD, _, INIT = VARIANT.partition("+")
 
 
 def add(self, nums):
@@ -20,10 +25,10 @@ def add(self, nums):
 
 
 ABLLogger.get_instance("abl", log_level=logging.ERROR)
-net, images = lenet(), torch.from_numpy(IMAGES).float()
+net, images = lenet(bool(INIT)), torch.from_numpy(IMAGES).float()
 data = [list(row) for row in images], None, SUMS.tolist()
 clock = Clock(net)
-if VARIANT == "prolog":
+if METHOD == "prolog":
     names = [f"D{i}" for i in range(2 * DIGITS)]
     total = " + ".join(
         f"{10 ** (DIGITS - 1 - i % DIGITS)} * {name}" for i, name in enumerate(names)
@@ -33,7 +38,7 @@ if VARIANT == "prolog":
         f"logic_forward([{', '.join(names)}], Sum) :- {domain}, Sum is {total}.\n"
     )
     kb = reasoning.PrologKB(LABELS, "add.pl")
-elif VARIANT == "ground":
+elif METHOD == "ground":
     kb = type("Add", (reasoning.GroundKB,), {"logic_forward": add, "__module__": __name__})
     globals()["Add"] = kb  # Its worker processes find the class by name.
     kb = kb(LABELS, [2 * DIGITS])
@@ -45,7 +50,7 @@ schedule = torch.optim.lr_scheduler.OneCycleLR(
 )
 loss = torch.nn.CrossEntropyLoss(label_smoothing=0.2)
 model = learning.ABLModel(learning.BasicNN(net, loss, optimizer, scheduler=schedule, batch_size=32))
-if VARIANT == "a3bl":
+if METHOD == "a3bl":
     trainer = bridge.A3BLBridge(
         model, reasoning.A3BLReasoner(kb, topK=32, require_more_revision=2), []
     )
