@@ -107,7 +107,7 @@ class Store:
         owner = np.arange(len(degrees))
         for layer in reversed(layers):
             owner[layer.children] = np.repeat(owner[layer.nodes], layer.degrees)
-        order = np.argsort(owner, kind="stable")[::-1]
+        order = np.sort(owner * len(owner) + np.arange(len(owner)))[::-1] % len(owner)
         ids = np.full(len(order) + 1, EMPTY)
         ids[order] = self._reserve(degrees[order])
         self._end_weight[ids[: len(weights)]] = weights
