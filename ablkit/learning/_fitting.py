@@ -208,7 +208,9 @@ class Fit:
                 f"The last phase of {self._curriculum!r} must cover all labels and all examples."
             )
         n_instances = int(self.problem.data.sizes[examples].sum())
-        size = max(1, round(learner.batch_size(n_instances) * len(examples) / n_instances))
+        exact = learner.batch_size(n_instances) * len(examples) / n_instances
+        # Where rounding would shrink the steps much, they vary around the exact size instead.
+        size = max(1, round(exact) if round(exact) > 0.9 * exact else exact)
         if self._checkpoint is not None and self._checkpoint.per_epoch is not None:
             saved = self._checkpoint.per_epoch
             if math.ceil(len(examples) / size) != saved:  # An earlier release chose the size.
