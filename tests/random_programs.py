@@ -104,6 +104,74 @@ class PythonProgram:
         ])  # fmt: skip
 
 
+class NumpyProgram:
+    """Vectors have four cells, and `g` is a 2 by 2 view of `a`."""
+
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+
+    def pick(self, *options):
+        return self.random.choice(options)
+
+    def vector(self, depth=2):
+        if depth <= 0:
+            return self.pick("a", "b", "np.array(z)", "a[::-1]", "np.arange(4)", "(W * z)")
+        v, w, x = self.vector(depth - 1), self.vector(depth - 1), self.number(depth - 1)
+        mask = self.mask(depth - 1)
+        return self.pick(
+            f"({v} + {w})", f"({v} - {x})", f"({x} * {v})", f"({v} % 3)", f"({v} // 2)", f"(-{v})",
+            f"(~{v})", f"abs({v})", f"np.sort({v})", f"np.cumsum({v})", f"np.roll({v}, 1)",
+            f"np.maximum({v}, {w})", f"np.minimum({v}, {x})", f"np.where({mask}, {v}, {x})",
+            f"{v}.clip(1, 2)", f"{mask}.astype(int)", f"W[{v} % 4]", f"{v}[[2, 0, 0, -1]]",
+            f"np.bincount({v} % 4, minlength=4)", f"np.concatenate([np.diff({v}), [{x}]])",
+            "g.T.ravel()", f"(g @ {v}.reshape(2, 2)).flatten()", f"(g + {v}[:2]).reshape(-1)",
+            "np.sort(g, axis=0).ravel()", "np.hstack([g.sum(axis=0), g.max(axis=1)])",
+            "np.rot90(g).cumsum(axis=1).ravel()", f"np.tile({v}[1:3], 2)", f"({v} + [1, 0, 2, 0])",
+            f"np.array([e % 2 for e in {v}])", f"np.asarray({v}.tolist())", f"np.multiply(z, {mask})",
+        )  # fmt: skip
+
+    def mask(self, depth):
+        v, w = self.vector(depth - 1), self.vector(depth - 1)
+        simple = f"({v} {self.pick('<', '==', '!=', '>=')} {self.pick(w, '1', 'z[2]')})"
+        if depth <= 0:
+            return simple
+        other = self.mask(depth - 1)
+        return self.pick(
+            simple, f"(~{other})", f"({simple} & {other})", f"np.logical_or({v}, {other})",
+            f"{v}.astype(bool)", f"np.where({simple}, {other}, True)",
+        )  # fmt: skip
+
+    def number(self, depth=2):
+        if depth <= 0:
+            return self.pick("z[0]", "a[1]", "b[-1]", "g[1, 0]", "2")
+        v, w, mask = self.vector(depth - 1), self.vector(depth - 1), self.mask(depth - 1)
+        return self.pick(
+            f"{v}.sum()", f"np.max({v})", f"min({v})", f"np.prod({v} % 3)", f"({v} @ {w})", f"W.dot({v})",
+            f"np.dot(z, {v})", f"np.argmax({v})", f"{v}.argmin()", f"np.count_nonzero({v})", f"sum({mask})",
+            f"{v}[{mask}].sum()", f"len({v}[{mask}])", f"{v}[{mask}].size", f"len(np.unique({v} % 4))",
+            f"int({mask}.all())", f"int(np.any({mask}))", "np.trace(g)", f"{v}[z[1]]", f"{v}.sum().item()",
+            f"int(np.array_equal({v}, {w}))", f"int(2 in {v})", f"int({v}.mean() > 1)", "g.shape[0]",
+            f"len(np.bincount({v} % 4))", f"int(np.sum([e for e in [*{v}, z[3]] if e > 1]))",
+        )  # fmt: skip
+
+    def statement(self):
+        v, x, mask = self.vector(1), self.number(1), self.mask(0)
+        return self.pick(
+            f"b = {v}", f"a += {v}", f"a[1::2] *= {x}", f"b[{mask}] = {x}", f"a[{mask}] -= 2", "b = a",
+            f"g[0] = {v}[2:]", f"b[z[0]] += {x}", "b = a.copy()", f"if {mask}[0]: a[2] = {x}",
+            "a[1:] = a[:-1]", "b = g.T.reshape(4)",
+        )  # fmt: skip
+
+    def source(self):
+        start = ["a, b = np.array(z), np.zeros(4, dtype=int)", "g = a.reshape(2, 2)"]
+        body = [self.statement() for _ in range(3)]
+        result = self.pick(self.number(), self.number(), self.vector(1), f"a[{self.mask(0)}]", "g")
+        return "\n".join([
+            "import numpy as np", "W = np.array([3, 1, 4, 1])",
+            "def f(z):", *indent([*start, *body, f"return {result}"]),
+        ])  # fmt: skip
+
+
 def indent(lines):
     return ["    " + line for line in lines]
 

@@ -7,7 +7,7 @@ import pytest
 from ablkit import load_kb
 from ablkit.abduction import _planner, _tracer
 from brute import assert_fully_compiled, assert_matches_engine
-from random_programs import LENGTH, PrologProgram, PythonProgram
+from random_programs import LENGTH, NumpyProgram, PrologProgram, PythonProgram
 
 SCALE = int(os.environ.get("ABLKIT_FUZZ", "1"))
 
@@ -25,6 +25,16 @@ def test_python(seed):
     exec(source, namespace)
     kb = load_kb(namespace["f"], range(4), route="compile")
     assert_matches_engine(kb, LENGTH, most=12)
+
+
+@pytest.mark.parametrize("seed", range(150 * SCALE))
+def test_numpy(seed):
+    source, namespace = NumpyProgram(seed).source(), {}
+    print(source)
+    exec(source, namespace)
+    kb = load_kb(namespace["f"], range(4), route="compile")
+    assert_matches_engine(kb, LENGTH, most=12)
+    assert_fully_compiled(kb)
 
 
 @pytest.mark.parametrize("seed", range(150 * SCALE))

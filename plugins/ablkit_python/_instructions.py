@@ -17,12 +17,12 @@ from typing import TYPE_CHECKING, Any
 from ablkit import symbolic as sym
 from ablkit.exceptions import UnsupportedError
 
+from ._arrays import get_item, invert, operate, set_item
 from ._bytecode import Listing, variable_steps
-from ._containers import delete_item, extend, get_item, make_dict, set_item
+from ._containers import delete_item, extend, make_dict
 from ._library import get_attribute
 from ._operations import Operations
-from ._operators import operate
-from ._state import NULL, Cell, Cursor, Function, Ref, State, Value, present
+from ._state import NULL, Array, Cell, Cursor, Function, Ref, State, Value, present
 
 if TYPE_CHECKING:
     from ._machine import Machine
@@ -178,7 +178,7 @@ _pushes("UNARY_NOT", 1, lambda s, x: sym.not_(s.truth(x)))
 _pushes("TO_BOOL", 1, lambda s, x: s.truth(x))
 _pushes("UNARY_NEGATIVE", 1, lambda s, x: operate(s, operator.mul, x, -1))
 _pushes("UNARY_POSITIVE", 1, lambda s, x: operate(s, operator.mul, x, 1))
-_pushes("UNARY_INVERT", 1, lambda s, x: s.lifted(operator.invert, x))
+_pushes("UNARY_INVERT", 1, invert)
 _pushes("COMPARE_OP", 2, lambda s, a, b: operate(s, _OPERATORS[s.value], a, b))
 _pushes("IS_OP", 2, lambda s, a, b: sym.ite(s.identical(a, b), not s.arg, bool(s.arg)))
 _pushes("CONTAINS_OP", 2, lambda s, a, b: sym.ite(s.contains(b, a), not s.arg, bool(s.arg)))
@@ -191,7 +191,12 @@ def _binary(s: _Step) -> None:
     if symbol.endswith("=") and (isinstance(a, set) or hasattr(a, "__setitem__")):
         raise UnsupportedError("a side effect")
     result = operate(s, _OPERATORS[symbol.rstrip("=")], a, b)
-    if symbol.endswith("=") and type(a) is Ref and s.read(a).kind is not tuple:
+    if symbol.endswith("=") and type(a) is Array:
+        set_item(s, a, ..., result)
+        result = a
+    elif symbol.endswith("=") and type(a) is Ref and s.read(a).kind is not tuple:
+        if type(result) is not Ref:
+            raise UnsupportedError("this change to a container")
         s.write(a, s.read(result))
         result = a
     s.stack.append(result)

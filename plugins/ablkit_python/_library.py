@@ -21,11 +21,11 @@ import numpy as np
 from ablkit import symbolic as sym
 from ablkit.exceptions import UnsupportedError
 
-from . import _iterators, _reductions
+from . import _iterators, _numpy, _reductions
+from ._arrays import operate
 from ._containers import METHODS, make_dict
 from ._operations import Operations
-from ._operators import operate
-from ._state import Joined, Method, Ref, Value
+from ._state import Array, Joined, Method, Ref, Value
 
 _PURE_BUILTINS = {
     bin,
@@ -62,13 +62,19 @@ _READERS = {
 
 def get_attribute(ops: Operations, owner: Value, name: str) -> Value:
     """Return `owner.name`."""
-    if type(owner) in (Ref, Joined, tuple):
+    if type(owner) is Array and (value := _numpy.array_attribute(ops, owner, name)) is not None:
+        return value
+    if type(owner) in (Ref, Array, Joined, tuple) or _is_item(ops, owner, name):
         return Method(owner, name)
     if type(owner) is sym.Expr and any(
         callable(getattr(x, name, None)) for x in sym.values_of(owner) or ()
     ):
         return Method(owner, name)
     return ops.lifted(getattr, owner, name)
+
+
+def _is_item(ops: Operations, owner: Value, name: str) -> bool:
+    return name == "item" and ops.uses_numpy and sym.kind_of(owner) < sym.Kind.OTHER
 
 
 def call_native(
@@ -92,6 +98,8 @@ def call_native(
     ):
         return operate(ops, callee, *args)
     model = _MODELS.get(callee) if isinstance(callee, Hashable) else None
+    if type(callee) is np.ufunc and not {Array, Ref, tuple} & set(map(type, args)):
+        model = model if all(sym.kind_of(x) <= sym.Kind.INT for x in args) else None
     if model is not None and _takes(model, args, keywords):
         return model(ops, *args, **keywords)
     pure = (
@@ -137,12 +145,12 @@ def _call_method(
         and len(args[0]) == 1
     ):
         owner = tuple(ops.listed(owner))
-    model = METHODS.get(ops.kind(owner), {}).get(name)
-    if (
-        model is not None
-        and type(owner) in (Ref, tuple)
-        and _takes(model, [owner, *args], keywords)
-    ):
+    if _is_item(ops, owner, name) and not args:
+        return owner
+    model = METHODS.get(ops.kind(owner), {}).get(name) if type(owner) in (Ref, tuple) else None
+    if type(owner) is Array or (type(owner) is np.ndarray and name not in _READERS):
+        model = _numpy.ARRAY_METHODS.get(name)
+    if model is not None and _takes(model, [owner, *args], keywords):
         return model(ops, owner, *args, **keywords)
     owners = [""] if type(owner) is Joined else sym.values_of(ops.scalar(owner)) or [0]
     reads = name in _READERS and all(isinstance(x, list | dict | np.ndarray) for x in owners)
@@ -187,8 +195,14 @@ def _int(ops: Operations, value: Value, base: Value = None) -> Value:
     return ops.lifted(int, value) if base is None else ops.lifted(int, value, base)
 
 
+def _abs(ops: Operations, value: Value) -> Value:
+    if type(value) is Array:
+        return _numpy.MODELS[np.abs](ops, value)
+    return ops.checked(sym.absolute(ops.scalar(value)))
+
+
 def _len(ops: Operations, value: Value) -> Value:
-    if type(value) in (Ref, Joined):
+    if type(value) in (Ref, Array, Joined):
         return sym.count(ops.iterate(value).items)
     return len(value) if type(value) is tuple else ops.lifted(len, value)
 
@@ -198,6 +212,8 @@ def _isinstance(ops: Operations, value: Value, classes: Value) -> Value:
         kind = ops.kind(value) or str
         if kind in (list, tuple, str, dict):
             return ops.lifted(issubclass, kind, classes)
+    if ops.uses_numpy and sym.kind_of(value) < sym.Kind.OTHER:
+        raise UnsupportedError("the type of a number that may be NumPy's")
     if sym.kind_of(value) <= sym.Kind.INT:
         value = 0 if sym.kind_of(value) is sym.Kind.INT else False
     return ops.lifted(isinstance, value, classes)
@@ -205,8 +221,9 @@ def _isinstance(ops: Operations, value: Value, classes: Value) -> Value:
 
 _MODELS: dict[Any, Callable[..., Value]] = {
     **_iterators.MODELS,
+    **_numpy.MODELS,
     **_reductions.MODELS,
-    abs: lambda ops, x: ops.checked(sym.absolute(ops.scalar(x))),
+    abs: _abs,
     bool: lambda ops, x=False: ops.truth(x),
     dict: _dict,
     divmod: lambda ops, a, b: (

@@ -17,6 +17,7 @@ from ablkit.exceptions import UnsupportedError
 from ._state import (
     SPENT,
     TRACED,
+    Array,
     Cursor,
     Endless,
     Generator,
@@ -93,6 +94,30 @@ class Operations:
         self.unless(outcome[1])
         return outcome[0]
 
+    # NumPy's scalars
+
+    @property
+    def uses_numpy(self) -> bool:
+        """Whether an integer or Boolean may be NumPy's. The trace cannot tell which are."""
+        return Array in self.machine.pool.memo
+
+    def note_numpy(self) -> None:
+        """Make `uses_numpy` true from here on."""
+        self.machine.pool.memo[Array] = True
+
+    def bounded(self, value: Value) -> Value:
+        """Return a result, unless NumPy might have wrapped it around."""
+        if self.uses_numpy and sym.kind_of(value) is sym.Kind.INT:
+            low, high = sym.bounds(value)
+            if max(-low, high) >= 2**63:
+                raise UnsupportedError("an integer that may overflow in NumPy")
+        return value
+
+    def check_not_numpy(self, *operands: Value) -> None:
+        """Refuse an operation on Booleans for which NumPy's differ from Python's."""
+        if self.uses_numpy and all(sym.kind_of(x) is sym.Kind.BOOL for x in operands):
+            raise UnsupportedError("an operation on Booleans that may be NumPy's")
+
     # Constants and pure functions
 
     def constant(self, value: Value) -> Any:
@@ -112,6 +137,8 @@ class Operations:
             return self.lifted(lambda *pieces: "".join(pieces), *value.pieces)
         if type(value) is Marker:
             raise UnsupportedError(value.what)
+        if type(value) is Array:
+            raise UnsupportedError("this use of an array")
         if type(value) in (np.int64, np.float64, np.bool_, np.str_):
             return value.item()
         return sym.narrow(value, self.state.guard)
@@ -179,6 +206,8 @@ class Operations:
             if any(len(x) != 1 for piece in value.pieces for x in sym.values_of(piece) or ("",)):
                 raise UnsupportedError("the characters of a string whose length varies")
             return Seq(iter, present(value.pieces))
+        if type(value) is Array:
+            return self._iterate_array(value)
         if type(value) is not Ref:
             return self._iterate_constant(value)
         content = self.read(value)
@@ -195,6 +224,13 @@ class Operations:
         seq = self._exhaust(content) if type(content) is Generator else content
         self.check_sources(seq)
         return seq
+
+    def _iterate_array(self, array: Array) -> Seq:
+        buffer = self.read(array.buffer)
+        rows = [Array(array.buffer, x) if x.ndim else buffer.items[x][1] for x in array.places]
+        items = zip(array.guards or (True,) * len(rows), rows, strict=True)
+        kept = tuple(item for item in items if item[0] is not False)
+        return Seq(iter, kept, sources=((array.buffer, buffer),))
 
     def _iterate_constant(self, value: Value) -> Seq:
         if type(value) is sym.Expr:
@@ -311,6 +347,7 @@ class Operations:
         """Return `a is b`."""
         if Marker in (type(a), type(b)):
             raise UnsupportedError((a if type(a) is Marker else b).what)
+        self.check_not_numpy(a, b)
         if sym.Expr not in (type(a), type(b)):
             return a is b
         if any(type(x) is sym.Expr and x.kind < sym.Kind.OTHER for x in (a, b)) and (
@@ -321,6 +358,8 @@ class Operations:
 
     def equal(self, a: Value, b: Value) -> sym.Value:
         """Return `a == b`."""
+        if Array in (type(a), type(b)):
+            raise UnsupportedError("comparing arrays")
         kinds = self.kind(a), self.kind(b)
         if Joined in (type(a), type(b)) and sym.Expr not in (type(a), type(b)):
             return self.is_text(a) and self.is_text(b) and self._equal_items(a, b)

@@ -13,12 +13,16 @@ from ._containers import get_item
 from ._operations import Operations
 from ._state import Joined, Value, is_plain
 
+_ALIKE_FOR_NUMPY = (*sym.COMPARISONS, operator.and_, operator.or_, operator.xor)
+
 
 def operate(ops: Operations, function: Callable[[Any, Any], Any], a: Value, b: Value) -> Value:
     """Apply a binary function of `operator`."""
+    if ops.uses_numpy and function not in _ALIKE_FOR_NUMPY:
+        ops.check_not_numpy(a, b)
     if is_plain(a) and is_plain(b):
         try:
-            return function(a, b)
+            return ops.bounded(function(a, b))
         except (ArithmeticError, LookupError, TypeError, ValueError):
             raise UnsupportedError("an exception is raised") from None
     if function is operator.getitem:
@@ -32,7 +36,7 @@ def operate(ops: Operations, function: Callable[[Any, Any], Any], a: Value, b: V
         ops, function, a, b
     ):
         return ops.join((a, b))
-    return ops.checked(sym.binary(function, ops.scalar(a), ops.scalar(b)))
+    return ops.bounded(ops.checked(sym.binary(function, ops.scalar(a), ops.scalar(b))))
 
 
 def _adds_text(ops: Operations, function: Callable[[Any, Any], Any], a: Value, b: Value) -> bool:

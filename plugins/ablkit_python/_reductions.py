@@ -22,7 +22,9 @@ def _sum(ops: Operations, values: Value, start: Value = 0) -> Value:
     seq = ops.iterate(values)
     items = [(guard, ops.scalar(value)) for guard, value in seq.items]
     if all(sym.kind_of(x) <= sym.Kind.INT for x in (start, *(x for _, x in items))):
-        return sym.linear([(start, 1), *((sym.ite(g, sym.scaled(x, 1), 0), 1) for g, x in items)])
+        terms = [(sym.ite(guard, sym.scaled(x, 1), 0), 1) for guard, x in items]
+        ops.check_not_numpy(start)
+        return ops.bounded(sym.linear([(start, 1), *terms]))
     return _fold(ops, lambda a, b: operate(ops, operator.add, a, b), items, start)
 
 

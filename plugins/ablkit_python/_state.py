@@ -12,6 +12,8 @@ from dataclasses import dataclass, field, replace
 from types import CodeType
 from typing import Any
 
+from numpy.typing import NDArray
+
 from ablkit import symbolic as sym
 from ablkit.exceptions import UnsupportedError
 
@@ -51,6 +53,15 @@ class Map:
     kind: type
     entries: dict[Any, sym.Item]
     ordered: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Array:
+    """A NumPy array: `places` in the `Seq` at `buffer`. A cell may be absent if it has `guards`."""
+
+    buffer: Ref
+    places: NDArray
+    guards: tuple[sym.Value, ...] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +130,7 @@ class Marker:
 
 NULL = Marker("a variable that is not set")
 SPENT = Marker("an iterator that is used twice")
-TRACED = (Ref, Function, Method, Joined, Cursor, Marker)
+TRACED = (Ref, Array, Function, Method, Joined, Cursor, Marker)
 
 
 class SplitError(Exception):

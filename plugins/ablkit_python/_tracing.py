@@ -12,7 +12,7 @@ from ablkit.exceptions import UnsupportedError
 
 from ._machine import Machine
 from ._operations import Operations
-from ._state import TRACED, Marker, Ref, Seq, SplitError, State, Value, present
+from ._state import TRACED, Array, Marker, Ref, Seq, SplitError, State, Value, present
 
 UNKNOWN = Marker("an unknown fact is used")
 
@@ -45,7 +45,7 @@ def trace(
 
 def _targets(ops: Operations, value: Value) -> list[sym.Item]:
     """Turn a result into scalars and tuples, with one case for each length it may have."""
-    if type(value) in (Ref, tuple) and ops.kind(value) in (list, tuple):
+    if type(value) is Array or (type(value) in (Ref, tuple) and ops.kind(value) in (list, tuple)):
         seq = ops.aligned(value)
         parts = [_targets(ops, part) for part in seq.values]
         size = sym.count(seq.items)
