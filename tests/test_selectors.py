@@ -146,6 +146,16 @@ def test_queries_are_counted_and_kept_within_the_budget(monkeypatch, name, route
     assert max(map(asked.count, set(asked))) <= fitted.selector_.n_queries
 
 
+@pytest.mark.parametrize(("progress", "weight"), [(0.0, 0.4), (0.5, 1.0)])
+def test_a_lucky_guess_counts_for_less_early_in_a_fit(progress, weight):
+    kb, rng = load_kb(sum, range(4)), np.random.default_rng(0)
+    observed, scores = kb.observe([0, 6], 2), np.log(np.tile([0.4, 0.3, 0.2, 0.1], (4, 1)))
+    selector = PSP(pretrain_steps=0)
+    selector.start(Task(kb, observed, None, None, None), rng)
+    labels = selector.select(Batch(scores, observed, None, np.zeros(2, int), rng, None, progress))
+    np.testing.assert_allclose(labels, [[weight, 0, 0, 0]] * 2 + [[0, 0, 0, 1]] * 2)
+
+
 def test_psp_leaves_out_only_masks_that_cannot_win():
     kb, rng, saved = load_kb(add, range(10)), np.random.default_rng(0), 0
     for _ in range(50):

@@ -134,7 +134,11 @@ class QuerySelector(Selector):
         # A mask that frees everything always wins, so only the part that was used counts.
         used = winning & (labels != batch.prediction)
         self.feedback(batch, np.flatnonzero(labels[observed.offsets[:-1]] >= 0), used)
-        return spaces.one_hot(labels)
+        # A prediction that was not queried met no noise. Early on it counts only as much as the
+        # model is sure, or lucky first guesses would lock wrong labels in.
+        sureness = np.exp(batch.log_proba.max(axis=1)) ** batch.fading(_EXPLORE)
+        weights = np.where(queries.spent[spaces.owner] > 0, 1.0, sureness)
+        return spaces.one_hot(labels) * weights[:, None]
 
     def report(self) -> dict[str, Any]:
         """Report this epoch's queries."""
