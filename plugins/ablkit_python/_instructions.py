@@ -218,6 +218,12 @@ _on("STORE_SUBSCR")(lambda s: set_item(s, s.stack.pop(-2), s.stack.pop(), s.stac
 _on("DELETE_SUBSCR")(lambda s: delete_item(s, *s.state.pop(2)))
 
 
+@_on("STORE_SLICE")
+def _store_slice(s: _Step) -> None:
+    value, container, *ends = s.state.pop(4)
+    set_item(s, container, slice(*map(s.constant, ends)), value)
+
+
 @_on("FORMAT_VALUE")
 def _format(s: _Step) -> None:
     spec = s.stack.pop() if s.arg & 4 else ""
