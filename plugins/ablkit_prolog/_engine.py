@@ -7,6 +7,7 @@ import locale
 import os
 import sys
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -49,12 +50,30 @@ def _prolog() -> Any:
     return Prolog
 
 
+class _Attachment:
+    """Frees, when its thread ends, the Prolog thread that pyswip makes and never frees."""
+
+    def __init__(self, destroy: Callable[[], int]) -> None:
+        self._owner, self._destroy = threading.get_ident(), destroy
+
+    def __del__(self) -> None:
+        # After a fork another thread gets here, and at exit Prolog is gone already.
+        if not sys.is_finalizing() and threading.get_ident() == self._owner:
+            self._destroy()
+
+
+_local = threading.local()
+
+
 def ask(goal: str) -> Any:
     """Run a goal of the bridge, and return the value of its variable `R`."""
     with lock:
         # Inside findall the variables stay unbound, so pyswip converts only the JSON.
         query = f"ablkit_bridge:(findall(J0, reply(({goal}), R, J0), [Json]))"
-        (row,) = _prolog().query(query, maxresult=1)
+        prolog, core = _prolog(), sys.modules["pyswip.core"]
+        if core.PL_thread_self() == -1:
+            _local.attachment = _Attachment(core._lib.PL_thread_destroy_engine)
+        (row,) = prolog.query(query, maxresult=1)
     status, result = parse(row["Json"])
     if status != "ok":
         raise KnowledgeError(result or "SWI-Prolog failed.")
