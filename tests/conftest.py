@@ -6,6 +6,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from ablkit import load_kb
+from ablkit.abduction import _planner, _tracer
 from ablkit.datasets import DIGITS, load_digit_sums, rule_file
 
 # Tests run side by side, and on tiny arrays.
@@ -26,6 +27,13 @@ def rules(tmp_path):
         return load_kb(path, labels, **options)
 
     return load
+
+
+@pytest.fixture
+def no_safety_net(monkeypatch):
+    """Keep a wrong compile from being caught and replaced by a table."""
+    monkeypatch.setattr(_tracer, "check_programs", lambda *_: None)
+    monkeypatch.setattr(_planner, "check_roots", lambda *_: None)
 
 
 @pytest.fixture(scope="session")

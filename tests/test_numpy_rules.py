@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ablkit import load_kb
-from ablkit.abduction import _planner, _tracer
+from ablkit.abduction import _planner
 from brute import assert_fully_compiled, assert_matches_engine
 
 PLACES = 10 ** np.arange(15)[::-1]
@@ -89,6 +89,7 @@ UNLIKE_PYTHON = {
     "is_int": lambda z: isinstance(np.sum(z), int),
     "divides_by_zero": lambda z: (7 // np.array(z)).sum(),
     "small_dtype": lambda z: (np.array(z, dtype=np.uint8) * 100).max(),
+    "rounds": lambda z: (np.ones(5) * z * 2**55 + 1).sum() % 2,
     "floats": lambda z: (np.array(z) / 4).sum(),
     "in_a_matrix": lambda z: 3 in np.reshape(z[:4], (2, 2)),
     "changes_a_global": changes_a_global,
@@ -99,8 +100,6 @@ UNLIKE_PYTHON = {
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", UNLIKE_PYTHON)
-def test_where_numpy_is_unlike_python_the_space_is_still_right(monkeypatch, name):
-    monkeypatch.setattr(_tracer, "check_programs", lambda *_: None)
-    monkeypatch.setattr(_planner, "check_roots", lambda *_: None)
+def test_where_numpy_is_unlike_python_the_space_is_still_right(no_safety_net, monkeypatch, name):
     monkeypatch.setattr(_planner, "_SMALL", 100)
     assert_matches_engine(load_kb(UNLIKE_PYTHON[name], range(4)), 5)

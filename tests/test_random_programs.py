@@ -5,17 +5,13 @@ import os
 import pytest
 
 from ablkit import load_kb
-from ablkit.abduction import _planner, _tracer
 from brute import assert_fully_compiled, assert_matches_engine
 from random_programs import LENGTH, NumpyProgram, PrologProgram, PythonProgram
 
 SCALE = int(os.environ.get("ABLKIT_FUZZ", "1"))
 
 
-@pytest.fixture(autouse=True)
-def no_safety_net(monkeypatch):
-    monkeypatch.setattr(_tracer, "check_programs", lambda *_: None)
-    monkeypatch.setattr(_planner, "check_roots", lambda *_: None)
+pytestmark = pytest.mark.usefixtures("no_safety_net")
 
 
 @pytest.mark.parametrize("seed", range(150 * SCALE))

@@ -224,6 +224,6 @@ def set_item(ops: Operations, container: Value, key: Value, value: Value) -> Non
     ):
         if sym.kind_of(new) > sym.Kind.INT:
             raise UnsupportedError("an array of anything but integers and Booleans")
-        new = ops.truth(new) if boolean else sym.scaled(new, 1)
+        new = ops.truth(new) if boolean else ops.bounded(sym.scaled(new, 1))
         values[place] = sym.ite(test, new, values[place])
     return ops.write(container.buffer, Seq(buffer.kind, present(values)))

@@ -307,6 +307,14 @@ def _fork(state: State, test: sym.Value) -> tuple[list[State], list[State]]:
     return [state.fork(yes)], [state.fork(no)]
 
 
+@_on("MATCH_SEQUENCE")
+def _match_sequence(s: _Step) -> None:
+    if s.kind(s.stack[-1]) not in (list, tuple):
+        raise UnsupportedError("a sequence pattern on anything but a list or tuple")
+    s.stack.append(True)
+
+
+_pushes("GET_LEN", 0, lambda s: sym.count(s.iterate(s.stack[-1]).items))
 _pushes("GET_ITER", 1, lambda s, x: x if type(x) is Cursor else Cursor(s.iterate(x)))
 
 

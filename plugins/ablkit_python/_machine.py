@@ -12,6 +12,7 @@ from typing import Any
 from ablkit import symbolic as sym
 from ablkit.exceptions import UnsupportedError
 
+from . import _stand_ins
 from ._bytecode import listing
 from ._instructions import Frame, execute
 from ._library import call_native
@@ -46,8 +47,10 @@ class Machine:
     def lose(self, condition: sym.Value, why: str) -> None:
         """Leave the sequences that meet `condition` to the real function."""
         if condition is not False:
-            if self._frames:
-                frame = self._frames[-1]
+            users = (
+                x for x in reversed(self._frames) if x.function.globals is not vars(_stand_ins)
+            )
+            if (frame := next(users, None)) is not None:
                 line = frame.instruction.positions.lineno if frame.instruction.positions else "?"
                 why = f"{Path(frame.function.code.co_filename).name}:{line}: {why}"
             self.opaque.append((condition, why))
@@ -209,6 +212,8 @@ def _resolve(
             callee, args, keywords = callee.func, [*callee.args, *args], callee.keywords | keywords
         elif isinstance(callee, functools._lru_cache_wrapper):
             callee = callee.__wrapped__
+        elif (stand_in := _stand_ins.find(callee)) is not None:
+            callee = stand_in
         elif _is_library(callee):
             return callee, args, keywords
         elif type(callee) is types.MethodType:

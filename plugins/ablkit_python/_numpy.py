@@ -172,7 +172,12 @@ def _joining(function: Callable[..., Any]) -> _Model:
 
 def _creating(function: Callable[..., Any]) -> _Model:
     def model(ops: Operations, *args: Value, dtype: Value = None) -> Value:
-        return _cast(ops, attempt(function, *real(ops, args), dtype=ops.constant(dtype)))
+        array = attempt(function, *real(ops, args), dtype=ops.constant(dtype))
+        if array.dtype == np.float64 and function in (np.ones, np.zeros):
+            # Only integers are ever stored, and as floats they have the same values.
+            ops.note_numpy(bits=53)
+            array = array.astype(np.int64)
+        return _cast(ops, array)
 
     return model
 
@@ -274,6 +279,7 @@ MODELS: dict[Any, _Model] = {
     np.matmul: dot,
     np.maximum: _maximum,
     np.minimum: _minimum,
+    np.sign: lambda ops, a: _maximum(ops, _minimum(ops, a, 1), -1),
     np.sort: lambda ops, a, axis=-1: _along(
         ops, functools.partial(_BUILT_IN[sorted], ops), a, axis
     ),

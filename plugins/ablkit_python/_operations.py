@@ -101,15 +101,16 @@ class Operations:
         """Whether an integer or Boolean may be NumPy's. The trace cannot tell which are."""
         return Array in self.machine.pool.memo
 
-    def note_numpy(self) -> None:
-        """Make `uses_numpy` true from here on."""
-        self.machine.pool.memo[Array] = True
+    def note_numpy(self, bits: int = 63) -> None:
+        """Make `uses_numpy` true from here on, with integers that are exact up to `bits`."""
+        memo = self.machine.pool.memo
+        memo[Array] = min(2**bits, memo.get(Array, 2**bits))
 
     def bounded(self, value: Value) -> Value:
-        """Return a result, unless NumPy might have wrapped it around."""
+        """Return a result, unless NumPy might have wrapped or rounded it."""
         if self.uses_numpy and sym.kind_of(value) is sym.Kind.INT:
             low, high = sym.bounds(value)
-            if max(-low, high) >= 2**63:
+            if max(-low, high) >= self.machine.pool.memo[Array]:
                 raise UnsupportedError("an integer that may overflow in NumPy")
         return value
 
