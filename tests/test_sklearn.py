@@ -1,5 +1,6 @@
 """scikit-learn's own checks, searches, and training across processes."""
 
+import os
 import subprocess
 import sys
 
@@ -21,6 +22,7 @@ from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from ablkit import AbductiveEstimator, Examples, Gaussian, load_kb, metrics
 from ablkit.perception import mlp
+from ablkit_python import PythonKB
 from ablkit_selectors import A3BL
 from helpers import ROOT, may_not_learn, quick, toy
 
@@ -66,6 +68,22 @@ def test_a_grid_over_tau_selectors_and_rates_in_two_workers(named_sums, addition
         quick(addition_kb, mlp(10), max_epochs=12), grid, n_jobs=2, cv=2, error_score="raise"
     ).fit(train.X, train.y)
     assert search.cv_results_["mean_test_score"].min() > 0.8
+
+
+@may_not_learn
+def test_a_search_compiles_at_most_once_in_each_worker(tmp_path):
+    class Logged(PythonKB):
+        def trace(self, *args):
+            with (tmp_path / "traces").open("a") as file:
+                print(os.getpid(), file=file)
+            return super().trace(*args)
+
+    X, y, _ = toy(60, 8)
+    grid = {"selector": ["posterior", "confidence", "a3bl"]}
+    estimator = quick(Logged(sum, range(4)), max_epochs=1)
+    GridSearchCV(estimator, grid, n_jobs=2, cv=3, refit=False, error_score="raise").fit(X, y)
+    workers = (tmp_path / "traces").read_text().split()
+    assert 1 <= len(workers) == len(set(workers)) <= 2
 
 
 def test_a_dask_cluster_gives_the_local_scores(addition_kb, named_sums):
