@@ -9,7 +9,7 @@ from ablkit.learning._data import Data
 from ablkit.learning._hints import find_hints
 from ablkit.learning._problem import Problem
 from ablkit.perception import mlp
-from helpers import quick, toy
+from helpers import may_not_learn, quick, toy
 
 KB = load_kb(add, range(10))
 
@@ -52,8 +52,10 @@ def test_there_are_none_if_every_batch_holds_enough_or_nothing_tells():
     assert hints_for(modular, X, Z.sum(axis=1) % 10, range(200)) is None
 
 
-def test_steps_keep_the_batch_size_on_average_when_examples_are_long():
-    X, y, _ = sums(50, 20)
-    fitted = quick(KB, mlp(10, batch_size=50), selector="confidence", max_epochs=1).fit(X, y)
-    sizes = fitted.perception_.history[0, "batches", :, "train_batch_size"]
-    assert (len(sizes), set(sizes)) == (40, {40, 80})
+@may_not_learn
+@pytest.mark.parametrize(("batch_size", "instances"), [(None, 48), (32, 24)])
+def test_only_an_open_batch_size_is_rounded_up_to_two_long_examples(batch_size, instances):
+    X, y, _ = sums(20, 12)
+    net = mlp(10, batch_size=batch_size)
+    fitted = quick(KB, net, selector="confidence", max_epochs=1).fit(X, y)
+    assert set(fitted.perception_.history[0, "batches", :, "train_batch_size"]) == {instances}

@@ -209,8 +209,8 @@ class Fit:
             )
         n_instances = int(self.problem.data.sizes[examples].sum())
         exact = learner.batch_size(n_instances) * len(examples) / n_instances
-        # Where rounding would shrink the steps much, they vary around the exact size instead.
-        size = max(1, round(exact) if round(exact) > 0.9 * exact else exact)
+        # A step has a fixed cost, so where the size is ours to choose, one example is too few.
+        size = max(2 if exact > 1 and learner.chooses_batch_size else 1, round(exact))
         if self._checkpoint is not None and self._checkpoint.per_epoch is not None:
             saved = self._checkpoint.per_epoch
             if math.ceil(len(examples) / size) != saved:  # An earlier release chose the size.

@@ -26,12 +26,12 @@ class Schedule:
         phases: Sequence[Phase],
         examples: Array,
         groups: Array,
-        batch_size: float,
+        batch_size: int,
         epochs: int,
         seed: int,
     ) -> None:
         self.phases, self.seed = phases, seed
-        self._examples, self._groups, self._size = examples, groups, round(batch_size)
+        self._examples, self._groups, self._size = examples, groups, batch_size
         self._pools = [
             examples if p.examples is None else np.intersect1d(p.examples, examples) for p in phases
         ]

@@ -22,6 +22,11 @@ class Learner(ABC):
     is_trained = False
     validation_fraction = 0.0
 
+    @property
+    def chooses_batch_size(self) -> bool:
+        """Whether the user left the batch size open."""
+        return False
+
     @abstractmethod
     def batch_size(self, n_instances: int) -> int:
         """Return how many of `n_instances` a step takes."""

@@ -50,13 +50,20 @@ class NetLearner(Learner):
         self.gives_probabilities: bool | None = None
         self._pass: tuple[Any, torch.Tensor, torch.Tensor] | None = None
 
+    @property
+    def _given_batch_size(self) -> int | None:
+        return self.model.get_params_for("iterator_train").get("batch_size", self.model.batch_size)
+
+    @property
+    def chooses_batch_size(self) -> bool:
+        """Whether the net's `batch_size` is None."""
+        return self._given_batch_size is None
+
     def batch_size(self, n_instances: int) -> int:
         """Return the net's `batch_size`, which counts instances over all processes."""
-        net = self.model
-        size = net.get_params_for("iterator_train").get("batch_size", net.batch_size)
-        return (
-            net.batch_size_for(n_instances) if size is None else n_instances if size == -1 else size
-        )
+        if (size := self._given_batch_size) is None:
+            return self.model.batch_size_for(n_instances)
+        return n_instances if size == -1 else size
 
     def epochs(self, steps_per_epoch: int) -> int:
         """Return the net's `max_epochs`."""

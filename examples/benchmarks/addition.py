@@ -16,7 +16,7 @@ from common import (
 
 from ablkit import AbductiveEstimator, load_kb
 from ablkit.datasets import DIGITS, HEX_DIGITS, add, fetch_images, make_addition, rule_file
-from ablkit.perception import lenet5
+from ablkit.perception import LeNet5, lenet5
 
 EPOCHS = 6
 
@@ -36,17 +36,19 @@ def fit(backend, train, seed, epochs=EPOCHS, **params):
 
 def floor(args):
     """MNIST with LeNet-5 for 6 epochs. Each fit is timed against the floor runs on either side
-    of it.
+    of it, which take as many images a step as it does.
     """
     data = fetch_images("mnist", args.folder)
     warm_up(data.x_train, data.y_train)
     results, floors = {tuple(case.split(":")): [] for case in args.cases}, []
     for seed in args.seeds:
-        floors.append(supervised(lenet5(10), *data, EPOCHS, seed))
+        size = None
         for (backend, digits), runs in results.items():
+            if size != (size := max(LeNet5.largest_batch, 4 * int(digits))):
+                floors.append(supervised(lenet5(10, batch_size=size), *data, EPOCHS, seed))
             train = make_addition(data.x_train, data.y_train, digits=int(digits), random_state=seed)
             estimator, seconds = timed(fit, backend, train, seed)
-            floors.append(supervised(lenet5(10), *data, EPOCHS, seed))
+            floors.append(supervised(lenet5(10, batch_size=size), *data, EPOCHS, seed))
             share = sum(epoch["abduction_time"] for epoch in estimator.history_) / seconds
             ratio = 2 * seconds / (floors[-1][1] + floors[-2][1])
             runs.append((accuracy(estimator, data.x_test, data.y_test), seconds, ratio, share))

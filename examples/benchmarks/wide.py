@@ -123,7 +123,7 @@ def unseen(args):
 
 def prediction(args):
     """`predict` on the 10,000 MNIST test images, as a multiple of LeNet-5's forward pass; the
-    best of five.
+    best of twenty.
     """
     data = datasets.fetch_images("mnist", args.folder)
     header("Backend", "1 digit", "4 digits")
@@ -143,7 +143,8 @@ def prediction(args):
                 return [module(part) for part in torch.from_numpy(data.x_test).split(512)]
 
             ours, floor = np.min(
-                [(timed(estimator.predict, test.X)[1], timed(forward)[1]) for _ in range(5)], axis=0
+                [(timed(estimator.predict, test.X)[1], timed(forward)[1]) for _ in range(20)],
+                axis=0,
             )
             ratios.append(f"{ours / floor:.2f}")
         row(backend, *ratios)
