@@ -109,6 +109,32 @@ def test_one_space(seed, route):
         assert space.exact == (route != "search")
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("centre", "spread"), [(-90, 5), (90, 5), (-5, 1), (0, 60), (-700, 300)])
+def test_long_sums_keep_their_precision(sum_kb, seed, centre, spread):
+    length, target = 120, 400
+    scores = np.random.default_rng(seed).normal(centre, spread, (length, 10))
+
+    def totals(rows):
+        """Return the log total of each partial sum, after each number of rows."""
+        table = np.full((len(rows) + 1, target + 10), -np.inf)
+        table[0, 0] = 0
+        for i, row in enumerate(rows):
+            for digit, score in enumerate(row):
+                reach = table[i, : target + 10 - digit] + score
+                table[i + 1, digit:] = np.logaddexp(table[i + 1, digit:], reach)
+        return table
+
+    before, after = totals(scores), totals(scores[::-1])[::-1]
+    expected = scores - before[-1, target]
+    for digit in range(10):
+        rest = before[:-1, : target - digit + 1] + after[1:, target - digit :: -1]
+        expected[:, digit] += np.logaddexp.reduce(rest, axis=1)
+    spaces = sum_kb.observe([target], length).spaces()
+    assert spaces.log_total(scores)[0] == pytest.approx(before[-1, target], rel=1e-12)
+    np.testing.assert_allclose(spaces.marginals(scores), np.exp(expected), atol=1e-9)
+
+
 def test_ties_give_distinct_candidates(sum_kb):
     top = sum_kb.space(9, 3).top_k(np.zeros((3, 10)), 10_000)
     assert sorted(top) == [list(z) for z in itertools.product(range(10), repeat=3) if sum(z) == 9]

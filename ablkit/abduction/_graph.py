@@ -77,7 +77,10 @@ class Graph:
         return replace(self, weight=np.zeros_like(self.weight))
 
     def sweep(self, scores: Array, maximise: bool) -> tuple[Array, Array]:
-        """Return the total of each node, and the flow through each cell of `scores`."""
+        """Return the value of each node, and the flow through each cell of `scores`.
+
+        A value is the node's best score if `maximise`. If not, a root's is its log total.
+        """
         from . import _kernels  # Late, because numba is slow to import.
 
         value, out = np.full(self.n_nodes, -np.inf), np.zeros(scores.size)

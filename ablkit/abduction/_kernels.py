@@ -5,13 +5,21 @@ Edges are sorted by source, and every edge leads to a later node. An edge scores
 the log-sum-exp or the max-sum semiring, gives each node the total of the paths below it
 and each edge its share of that total. Pushing a unit of flow from the root along those
 shares then gives the marginals, or, under max-sum, the indicator of the best path.
+
+An `exp` for each edge would be most of the cost. So a total is kept as `mass * exp(value)`,
+and `value` changes only where `mass` would leave a safe range. Edges of equal `value`, as
+nearly all are, then take one product and one sum. Indices are cast to unsigned, which
+spares numba's test for negative ones.
 """
 
 import heapq
 
 import numpy as np
-from numba import njit
+from numba import njit, uintp
 from numpy.typing import NDArray as Array
+
+_SAFE_SCORE = 100.0
+_SAFE_MASS = 1e100
 
 
 @njit(cache=True, nogil=True)
@@ -37,6 +45,7 @@ def gather(
     n_edges = n_nodes = 0
     for example in range(roots.shape[0]):
         root = node = n_nodes
+        start = base[example]
         origin[root] = sink = -1
         n_nodes += 1
         while node < n_nodes and node != sink:
@@ -46,25 +55,25 @@ def gather(
                     continue
                 if n_edges + first[source + 1] - first[source] > weight.size:
                     return -1
-                for edge in range(first[source], first[source + 1]):
-                    child = children[edge]
-                    weight[n_edges] = priors[example, option] if node == root else 0.0
-                    if first[child] == first[child + 1]:
-                        if sink < 0:
-                            sink = n_nodes
-                            origin[sink] = -1
-                            n_nodes += 1
-                        target = sink
-                        weight[n_edges] += end_weight[child]
-                    else:
-                        target = slot[child]
-                        if target < root or target >= n_nodes or origin[target] != child:
+                prior = priors[example, option] if node == root else 0.0
+                for edge in range(uintp(first[source]), uintp(first[source + 1])):
+                    child, at = uintp(children[edge]), uintp(n_edges)
+                    target, weight[at] = slot[child], prior
+                    if not (root <= target < n_nodes and uintp(origin[uintp(target)]) == child):
+                        if first[child] < first[child + uintp(1)]:
                             slot[child] = target = n_nodes
                             origin[target] = child
                             n_nodes += 1
-                    edges[0, n_edges] = node
-                    edges[1, n_edges] = target
-                    edges[2, n_edges] = base[example] + cells[edge]
+                        else:
+                            if sink < 0:
+                                sink = n_nodes
+                                origin[sink] = -1
+                                n_nodes += 1
+                            target = sink
+                            weight[at] += end_weight[child]
+                    edges[0, at] = node
+                    edges[1, at] = target
+                    edges[2, at] = start + cells[edge]
                     n_edges += 1
             node += 1
         if sink < 0:
@@ -90,35 +99,47 @@ def sweep(
     out: Array,
 ) -> None:
     """Fill `value` (given as -inf) and add the flow through each cell to `out`."""
+    cell_value, cell_mass = np.empty(scores.size), np.empty(scores.size)
+    for i in range(scores.size):
+        safe = not maximise and abs(scores[i]) < _SAFE_SCORE
+        cell_value[i], cell_mass[i] = (0.0, np.exp(scores[i])) if safe else (scores[i], 1.0)
+    mass, scale = np.ones(value.size), np.empty(value.size)
     for example in range(ends.shape[1]):
         flow[ends[0, example]] = 1.0
         value[ends[1, example]] = 0.0
     stop = source.size
     while stop > 0:
-        node = source[stop - 1]
-        start, top, best = stop, -np.inf, -1
-        while start > 0 and source[start - 1] == node:
+        node = uintp(source[stop - 1])
+        start, top, best, total, level = stop, -np.inf, -1, 0.0, True
+        while start > 0 and uintp(source[uintp(start - 1)]) == node:
             start -= 1
-            share[start] = scores[cell[start]] + weight[start] + value[target[start]]
-            if share[start] >= top:
-                top, best = share[start], start
-        value[node] = top
-        if maximise or top == -np.inf or stop - start == 1:
-            for edge in range(start, stop):
+            at, child = uintp(cell[uintp(start)]), uintp(target[uintp(start)])
+            reach = cell_value[at] + weight[uintp(start)] + value[child]
+            level &= reach == top or best < 0
+            if reach >= top:
+                top, best = reach, start
+            share[uintp(start)] = product = cell_mass[at] * mass[child]
+            total += product
+        if maximise or top == -np.inf:
+            total = 1.0
+            for edge in range(uintp(start), uintp(stop)):
                 share[edge] = 1.0 if edge == best and top > -np.inf else 0.0
-        else:
+        elif not level:
             total = 0.0
             for edge in range(start, stop):
-                share[edge] = np.exp(share[edge] - top)
+                reach = cell_value[cell[edge]] + weight[edge] + value[target[edge]]
+                share[edge] *= np.exp(reach - top)
                 total += share[edge]
-            for edge in range(start, stop):
-                share[edge] /= total
-            value[node] += np.log(total)
-        stop = start
+        safe = 1 / _SAFE_MASS < total < _SAFE_MASS
+        value[node], mass[node] = (top, total) if safe else (top + np.log(total), 1.0)
+        scale[node], stop = 1 / total, start
+    for example in range(ends.shape[1]):
+        value[ends[0, example]] += np.log(mass[ends[0, example]])
     for edge in range(source.size):
-        amount = flow[source[edge]] * share[edge]
-        flow[target[edge]] += amount
-        out[cell[edge]] += amount
+        node = uintp(source[edge])
+        amount = flow[node] * (scale[node] * share[edge])
+        flow[uintp(target[edge])] += amount
+        out[uintp(cell[edge])] += amount
 
 
 @njit(cache=True, nogil=True)
