@@ -193,6 +193,12 @@ def warn_if_untaught(history: list[dict[str, Any]], shares: Array, problem: Prob
             f"The model has collapsed: of {len(shares)} labels it predicts only "
             f"{problem.kb.decode(used)}. {advice}"
         )
+    elif history and (left := history[-1]["unexplained"]) > 0.9:
+        _warn(
+            f"{left:.0%} of the examples got no labels in the last epoch, so the model has hardly "
+            "trained. If the rules are searched (see kb.describe()), raise Limits.queries, or "
+            "start from shorter examples or a few concept labels."
+        )
     elif history:
         possible = max(1 - problem.observations.impossible.mean(), 1e-9)
         length, consistent = problem.data.lengths.mean(), history[-1]["consistent"]

@@ -196,7 +196,8 @@ class NetLearner(Learner):
             net.optimizer_.step(closure)
         else:
             closure()
-            net.optimizer_.step()
+            if self._teaches(labels):
+                net.optimizer_.step()
         if not math.isfinite(loss := losses[0]):
             raise FloatingPointError(
                 f"The loss is {loss} in epoch {len(net.history)}. Lower the learning rate, or "
@@ -215,6 +216,17 @@ class NetLearner(Learner):
             self._seen.append(batch)
         self.is_trained = True
         return loss
+
+    def _teaches(self, labels: Array) -> bool:
+        """Tell whether any process has a label to learn from.
+
+        Steps on nothing would shrink Adam's estimate of the gradient's size, and the next real
+        gradient would then throw the weights far off.
+        """
+        if self._accelerator is None:
+            return bool(labels.any())
+        own = torch.tensor([float(labels.any())], device=self._accelerator.device)
+        return bool(self._accelerator.gather(own).any())
 
     def _backward_penalty(self, output: torch.Tensor, batch: tuple[Any, torch.Tensor]) -> float:
         """Back-propagate what the net's own `get_loss` adds to skorch's, such as a regulariser."""
