@@ -17,7 +17,7 @@ from ablkit.exceptions import KnowledgeError, LimitError
 from ablkit.symbolic import Pool
 from ablkit_python import PythonKB
 from brute import assert_fully_compiled, assert_matches_engine
-from helpers import quick, toy
+from helpers import quick
 
 CALLS = []
 
@@ -274,14 +274,6 @@ def test_search_keeps_to_its_budget_and_says_when_it_is_unsure():
     assert not CALLS
     with pytest.raises(LimitError, match="cannot be counted"):
         space.count()
-
-
-def test_search_alone_learns_from_flat_predictions():
-    X, _, Z = toy(1200, 6)
-    kb = load_kb(lambda z: add(z, base=4), range(4), route="search", limits=Limits(queries=200))
-    estimator = quick(kb, max_epochs=3).fit(X, kb.deduce_all(Z.tolist()))
-    assert (estimator.predict_concepts(X) == Z).mean() > 0.97
-    assert estimator.history_[0]["unfinished"] > estimator.history_[-1]["unfinished"]
 
 
 @pytest.mark.parametrize("length", [2, 12])

@@ -3,8 +3,9 @@
 Sequences are tried from the most probable down, so the first that entails the target
 is provably the best. When predictions are flat that rarely succeeds, and two things
 help. Uniform samples are filed under what they entail, so a query made for one example may
-explain another, without the bias of the model's own guesses. And what is left of the
-budget goes to local repair. Logic rules are also called with variables at the open positions.
+explain another, without the bias of the model's own guesses. Where they give nothing
+that the model finds plausible, the rest of the budget goes to local repair. Logic rules are also
+called with variables at the open positions.
 """
 
 from __future__ import annotations
@@ -13,19 +14,21 @@ import itertools
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray as Array
+from scipy.special import softmax
 
 from ._engine import Engine
 from ._goal import Case, Goal
 from ._graph import Graph
+from ._repair import Walk
 from ._targets import Answers
 
 _REMEMBERED = 1_000_000
 _KEPT_PER_ANSWER = 192
 _FRUITLESS_CALLS = 256
+_EARLY_BUDGETS = 32
 _CODE = np.int32
 
 
@@ -45,6 +48,16 @@ class _Hunt:
         """Whether some positions are fixed, and some are open."""
         options = np.isfinite(self.scores).sum(axis=1)
         return bool(options.min() == 1 < options.max())
+
+    @property
+    def is_plausible(self) -> bool:
+        """Whether the model scores a candidate as high as it does its own draws on average."""
+        if not self.found:
+            return False
+        proba = softmax(self.scores, axis=1)
+        _, weights, totals = self.candidates()
+        typical = np.vdot(proba, np.where(proba > 0, self.scores, 0.0))
+        return bool((totals - weights).max() >= typical - 1e-9)
 
     def candidates(self) -> tuple[Array, Array, Array]:
         """Return the codes, log weights and scores of what was found."""
@@ -66,7 +79,7 @@ class Searcher:
         self._answers: dict[Hashable, dict[bytes, Answers]] = {}
         self._explains: dict[Hashable, list[bytes]] = {}
         self._completions: dict[Hashable, Array] = {}
-        self._size = 0
+        self._size = self._sampled = 0
         self._patience: float = _FRUITLESS_CALLS
 
     def search(
@@ -94,10 +107,11 @@ class Searcher:
             self._best_first(active, depth, reach, wanted)
             depth, reach = reach, reach * 6
         active = [hunt for hunt in hunts if not hunt.finished]
+        lost = [hunt for hunt in active if not hunt.found]
         if rng is not None and active:
-            self._explore(active, budget // 16, rng)
-        self._complete([hunt for hunt in active if not hunt.found and not hunt.completed])
-        self._repair([hunt for hunt in active if not hunt.found], budget, rng)
+            self._explore(active, budget, rng)
+        self._complete([hunt for hunt in lost if not hunt.found and not hunt.completed])
+        self._repair([hunt for hunt in lost if not hunt.is_plausible], budget, rng)
         active = [h for h in hunts if not h.finished and rng is None and h.spent == depth < budget]
         if active:
             self._best_first(active, depth, budget, wanted)
@@ -121,9 +135,12 @@ class Searcher:
                 hunt.spent -= len(proposals)  # They are the answers of one call.
             self._patience = math.inf if hunt.found else self._patience - 1
 
-    def _explore(self, hunts: list[_Hunt], count: int, rng: np.random.Generator) -> None:
+    def _explore(self, hunts: list[_Hunt], budget: int, rng: np.random.Generator) -> None:
         """File some uniform samples, and take up all that are filed under each target."""
         needy = [h for h in hunts if len(self._explains.get(h.goal, ())) < _KEPT_PER_ANSWER]
+        # The first steps decide which labels a fresh model settles on, so they get more.
+        count = budget // (2 if self._sampled < _EARLY_BUDGETS * budget else 16)
+        self._sampled += count * len(needy)
         if needy and count:
             self._try(
                 needy, [_uniform(np.isfinite(h.scores), count, rng) for h in needy], file=True
@@ -163,25 +180,20 @@ class Searcher:
             hunt.finished = bool(bound == -np.inf or proven >= wanted)
 
     def _repair(self, hunts: list[_Hunt], budget: int, rng: np.random.Generator | None) -> None:
-        """Change one position at a time towards the target, and restart when stuck."""
-        walks = [
-            _Walk(hunt.scores, rng or np.random.default_rng(0), sampled=rng is not None)
-            for hunt in hunts
-        ]
+        """Walk from each prediction, until it meets a new candidate or the budget is spent."""
+        walks = [Walk(h.scores, h.goal.target, rng or np.random.default_rng(0)) for h in hunts]
+        before = [len(hunt.found) for hunt in hunts]
         while True:
             pairs = [
                 (hunt, walk)
-                for hunt, walk in zip(hunts, walks, strict=True)
-                if not hunt.found and hunt.spent + hunt.scores.shape[1] <= budget
+                for hunt, walk, count in zip(hunts, walks, before, strict=True)
+                if len(hunt.found) == count and hunt.spent + hunt.scores.shape[1] <= budget
             ]
             if not pairs:
                 return
             answers = self._try([hunt for hunt, _ in pairs], [walk.propose() for _, walk in pairs])
-            for (hunt, walk), rows in zip(pairs, answers, strict=True):
-                target = hunt.goal.target
-                walk.move(
-                    [min((_distance(a, target) for a in row), default=math.inf) for row in rows]
-                )
+            for (_, walk), rows in zip(pairs, answers, strict=True):
+                walk.move(rows)
 
     def _try(
         self, hunts: list[_Hunt], proposals: list[Array], file: bool = False
@@ -217,47 +229,6 @@ class Searcher:
         return results
 
 
-class _Walk:
-    """Coordinate descent on the distance between an answer and the target."""
-
-    def __init__(self, scores: Array, rng: np.random.Generator, sampled: bool) -> None:
-        self._scores, self._rng = scores, rng
-        self._start(sampled)
-
-    def _start(self, sampled: bool) -> None:
-        codes = (self._scores + sampled * self._rng.gumbel(size=self._scores.shape)).argmax(axis=1)
-        confidence = self._scores[np.arange(len(codes)), codes]
-        self._codes, self._order = codes, np.argsort(confidence)
-        self._step = self._idle = 0
-        self._distance: float = math.inf
-
-    def propose(self) -> Array:
-        position = self._order[self._step % len(self._order)]
-        labels = np.argsort(-self._scores[position], kind="stable")
-        labels = labels[np.isfinite(self._scores[position, labels])]
-        self._options = np.tile(self._codes, (len(labels), 1))
-        self._options[:, position] = labels
-        return self._options
-
-    def move(self, distances: list[float]) -> None:
-        closest = min(distances)
-        self._step += 1
-        self._idle = 0 if closest < self._distance else self._idle + 1
-        self._codes, self._distance = self._options[distances.index(closest)], closest
-        if self._idle >= len(self._order) or closest == math.inf:
-            self._start(sampled=True)
-
-
 def _uniform(allowed: Array, count: int, rng: np.random.Generator) -> Array:
     picks = (rng.random((count, len(allowed))) * allowed.sum(axis=1)).astype(int)
     return np.argsort(~allowed, axis=1, kind="stable")[np.arange(len(allowed)), picks]
-
-
-def _distance(answer: Any, target: Any) -> float:
-    if isinstance(answer, tuple | str) and type(answer) is type(target):
-        mismatches = sum(a != b for a, b in zip(answer, target, strict=False))
-        return mismatches + abs(len(answer) - len(target))
-    try:
-        return abs(answer - target)
-    except (TypeError, OverflowError):
-        return math.inf
