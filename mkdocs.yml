@@ -28,11 +28,14 @@ nav:
   - Quick start: index.md
   - Your own data: data.md
   - Writing a knowledge base: knowledge-bases.md
+  - Rules in Python: python.md
+  - Rules in Prolog and ProbLog: logic.md
   - Perception: perception.md
   - Choosing a selector: selectors.md
   - Curricula: curricula.md
   - Searches and scale: scikit-learn.md
-  - Checking and saving a model: trust.md
+  - Checking a fit: trust.md
+  - Saving a model: saving.md
   - Writing a plugin: plugins.md
   - Moving from LAMDA's ABLkit: from-lamda.md
   - How it works: how-it-works.md

@@ -1,8 +1,7 @@
 """Abductive learning: train a perception model from targets and logic rules."""
 
-from .abduction import AbductionSpace, Answers, Limits, Observations, SpaceBatch, plain
 from .extension import Register, hookimpl
-from .knowledge import Gaussian, KnowledgeBase, Laplace, Rule, load_kb
+from .knowledge import Answers, Gaussian, KnowledgeBase, Laplace, Limits, Rule, load_kb, plain
 from .learning import (
     AbductiveEstimator,
     Batch,
@@ -14,6 +13,7 @@ from .learning import (
     Task,
     load,
 )
+from .spaces import AbductionSpace, Observations, SpaceBatch
 
 __version__ = "0.2.0"
 

@@ -6,8 +6,8 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from ablkit import load_kb
-from ablkit.abduction import _planner, _tracer
 from ablkit.datasets import DIGITS, load_digit_sums, rule_file
+from ablkit.spaces import _planner, _tracer
 
 # Tests run side by side, and on tiny arrays.
 os.environ["OMP_NUM_THREADS"] = "1"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ablkit import load_kb
-from ablkit.abduction import _planner
+from ablkit.spaces import _planner
 from brute import assert_fully_compiled, assert_matches_engine
 
 PLACES = 10 ** np.arange(15)[::-1]

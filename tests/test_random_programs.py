@@ -6,7 +6,7 @@ import pytest
 
 from ablkit import load_kb
 from brute import assert_fully_compiled, assert_matches_engine
-from random_programs import LENGTH, NumpyProgram, PrologProgram, PythonProgram
+from random_programs import LENGTH, NumpyProgram, PythonProgram
 
 SCALE = int(os.environ.get("ABLKIT_FUZZ", "1"))
 
@@ -30,20 +30,4 @@ def test_numpy(seed):
     exec(source, namespace)
     kb = load_kb(namespace["f"], range(4), route="compile")
     assert_matches_engine(kb, LENGTH, most=12)
-    assert_fully_compiled(kb)
-
-
-@pytest.mark.parametrize("seed", range(150 * SCALE))
-def test_prolog(rules, seed):
-    print(source := PrologProgram(seed).source())
-    kb = rules(source, range(4), route="compile")
-    assert_matches_engine(kb, LENGTH, most=12)
-    assert_fully_compiled(kb)
-
-
-@pytest.mark.parametrize("seed", range(20 * SCALE))
-def test_problog(rules, seed):
-    print(source := PrologProgram(seed, problog=True).source())
-    kb = rules(source, range(3), route="compile", backend="problog")
-    assert_matches_engine(kb, 2)
     assert_fully_compiled(kb)

@@ -11,9 +11,9 @@ import pytest
 from sklearn.base import clone
 
 from ablkit import Gaussian, Limits, load_kb, symbolic
-from ablkit.abduction import _planner
 from ablkit.datasets import DIGITS, PIECES, add, any_attack, rule_file
 from ablkit.exceptions import KnowledgeError, LimitError
+from ablkit.spaces import _planner
 from ablkit.symbolic import Pool
 from ablkit_python import PythonKB
 from brute import assert_fully_compiled, assert_matches_engine

@@ -18,15 +18,16 @@ from numpy.typing import ArrayLike
 from numpy.typing import NDArray as Array
 
 from ablkit import symbolic as sym
-from ablkit.abduction import AbductionSpace, Answers, Limits, Observations, Plan, plain
-from ablkit.abduction._check import sample_codes
-from ablkit.abduction._goal import Case, Context
-from ablkit.abduction._planner import Planner
-from ablkit.abduction._targets import Matcher
 from ablkit.exceptions import KnowledgeError, LimitError, UnsupportedError
+from ablkit.spaces import AbductionSpace, Observations, Plan
+from ablkit.spaces._check import sample_codes
+from ablkit.spaces._goal import Case, Context
+from ablkit.spaces._planner import Planner
 
 from ._labels import LabelSet
+from ._limits import Limits
 from ._rules import Rule
+from ._targets import Answers, Matcher, as_target
 
 _ROUTES = ("auto", "compile", "tabulate", "search")
 
@@ -155,6 +156,29 @@ class KnowledgeBase(ABC):
         """Return the keyword arguments, beyond the shared ones, that rebuild these rules."""
         raise KnowledgeError(f"{type(self).__name__} cannot be saved: it does not define dump().")
 
+    @classmethod
+    def restore(cls, options: dict[str, Any], trusts: Callable[[str], bool]) -> Self:
+        """Rebuild saved rules from what `dump` and `options` gave.
+
+        The file may be a stranger's. A backend whose rules can act on the world runs them only
+        if `trusts(name)`, for a name that its error tells the user to list in `trusted`.
+        """
+        return cls(**options)
+
+    def digest(self) -> str:
+        """Return a text that changes whenever the rules do, and is the same in every process.
+
+        Compiled work and checkpoints are kept only while it stays the same.
+        """
+        return ""
+
+    def constants(self) -> Iterable[Any]:
+        """Return the numbers, strings and tuples that the rules spell out.
+
+        Sequences are made from them to test compiled spaces where random ones seldom land.
+        """
+        return ()
+
     @property
     def options(self) -> dict[str, Any]:
         """The keyword arguments that all backends share."""
@@ -234,7 +258,7 @@ class KnowledgeBase(ABC):
         if sizes.dtype.kind not in "iu" or sizes.min() < 1:
             raise ValueError("A length must be a whole number, at least 1.")
         contexts = [None] * len(targets) if contexts is None else contexts
-        goals = [self.normalise(plain(target)) for target in targets]
+        goals = [self.normalise(as_target(target)) for target in targets]
         return Observations.of(self._planner, goals, sizes.astype(np.int64), contexts)
 
     def normalise(self, target: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from numpy.typing import NDArray as Array
 
-from ablkit.abduction import plain
+from ._targets import plain
 
 
 class LabelSet:

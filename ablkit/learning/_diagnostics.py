@@ -12,8 +12,8 @@ from numpy.typing import NDArray as Array
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from ablkit.abduction import Observations
 from ablkit.exceptions import AbductionWarning
+from ablkit.spaces import Observations
 
 from ._data import Data
 from ._problem import Problem, predict

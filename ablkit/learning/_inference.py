@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray as Array
 
-from ablkit.abduction import SpaceBatch
 from ablkit.knowledge import KnowledgeBase
+from ablkit.spaces import SpaceBatch
 
 from ._data import Data
 from ._problem import Problem

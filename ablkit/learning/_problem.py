@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray as Array
 
-from ablkit.abduction import Observations
 from ablkit.knowledge import KnowledgeBase
+from ablkit.spaces import Observations
 
 from ._data import Data, concatenate
 from ._examples import take

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray as Array
 from sklearn.base import BaseEstimator
 
-from ablkit.abduction import Observations, SpaceBatch
+from ablkit.spaces import Observations, SpaceBatch
 
 from ._task import Task
 

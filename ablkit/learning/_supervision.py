@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray as Array
 
-from ablkit.abduction import plain
-from ablkit.knowledge import KnowledgeBase
+from ablkit.knowledge import KnowledgeBase, as_target, plain
 
 from ._data import Data
 
@@ -27,7 +26,7 @@ def check_targets(y: Any, count: int) -> list[Any]:
     if isinstance(y, str) or not np.iterable(y):
         raise ValueError(f"y must hold one target for each example, but it is {y!r}.")
     y = np.asarray(y) if hasattr(y, "columns") else y
-    targets = list(map(plain, y.tolist() if hasattr(y, "tolist") else y))
+    targets = list(as_target(y if hasattr(y, "tolist") else list(y)))
     if len(targets) != count:
         raise ValueError(
             f"X and y have inconsistent numbers of samples: {count} examples and {len(targets)} "
@@ -36,7 +35,7 @@ def check_targets(y: Any, count: int) -> list[Any]:
     for row, target in enumerate(targets):
         try:
             hash(target)
-            finite = target == target and (type(target) is not float or abs(target) < np.inf)
+            finite = target == target and (not isinstance(target, float) or abs(target) < np.inf)
             if not finite:
                 raise TypeError
         except TypeError:

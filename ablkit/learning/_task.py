@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from numpy.typing import NDArray as Array
 
-from ablkit.abduction import Observations
 from ablkit.knowledge import KnowledgeBase
+from ablkit.spaces import Observations
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from ablkit import symbolic as sym
-from ablkit.abduction import plain
 from ablkit.exceptions import KnowledgeError, LimitError, UnsupportedError
-from ablkit.knowledge import KnowledgeBase, Rule
+from ablkit.knowledge import KnowledgeBase, Rule, plain
 
 from ._database import Clause, Database, Functor
 from ._interpreter import Interpreter, Outcome

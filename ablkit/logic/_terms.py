@@ -11,8 +11,8 @@ from fractions import Fraction
 from typing import Any
 
 from ablkit import symbolic as sym
-from ablkit.abduction import plain
 from ablkit.exceptions import KnowledgeError, UnsupportedError
+from ablkit.knowledge import plain
 
 Term = Any
 Bindings = dict["Var", Term]

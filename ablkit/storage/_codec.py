@@ -80,6 +80,8 @@ class Encoder:
         """Encode one value."""
         if value is None or type(value) in (bool, float, str):
             return value
+        if isinstance(value, float):
+            return float(value)
         if type(value) is int:
             return value if value.bit_length() < 64 else {"int": hex(value)}
         if isinstance(value, list):

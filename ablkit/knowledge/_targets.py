@@ -17,7 +17,14 @@ from ablkit import symbolic as sym
 Answers = Sequence[Any] | Mapping[Any, float]
 """What one label sequence entails: targets, or targets with their probabilities."""
 
-_NUMBERS = (int, float, Fraction, bool)
+
+class Float32(float):
+    """A target that was stored in single precision, and so stands for the numbers around it."""
+
+    __slots__ = ()
+
+
+_NUMBERS = (int, float, Float32, Fraction, bool)
 _SIMPLE = frozenset({*_NUMBERS, str, type(None)})
 
 
@@ -28,6 +35,21 @@ def plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         value = value.tolist()
     return tuple(map(plain, value)) if isinstance(value, list | tuple) else value
+
+
+def as_target(value: Any) -> Any:
+    """Return `plain(value)`, with the floats that were stored in single precision marked."""
+    if isinstance(value, list | tuple) or getattr(value, "dtype", None) == np.dtype(object):
+        return tuple(map(as_target, value))
+    if str(getattr(value, "dtype", "")).lower().endswith("float32"):
+        return _marked(plain(value))
+    return plain(value)
+
+
+def _marked(value: Any) -> Any:
+    if type(value) is tuple:
+        return tuple(map(_marked, value))
+    return Float32(value) if type(value) is float else value
 
 
 @dataclass(frozen=True)
@@ -50,8 +72,8 @@ class Matcher:
         if type(target) not in _NUMBERS or target in (math.inf, -math.inf):
             return None
         width = self.tolerance
-        if type(target) is float and not target.is_integer():
-            width += abs(target) * 2.0**-23  # it may have been stored as float32
+        if type(target) is Float32:
+            width += float(np.spacing(np.float32(abs(target)))) / 2
         centre, radius = Fraction(target), Fraction(width)
         return centre - radius, centre + radius
 
@@ -150,5 +172,7 @@ class AnswerIndex:
 
 def _holds_float(value: Any) -> bool:
     return (
-        any(map(_holds_float, value)) if type(value) is tuple else type(value) in (float, Fraction)
+        any(map(_holds_float, value))
+        if type(value) is tuple
+        else type(value) in (float, Float32, Fraction)
     )

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray as Array
 
+from ablkit.knowledge._targets import AnswerIndex, Answers, Matcher
+
 from ._graph import Graph
-from ._targets import AnswerIndex, Answers, Matcher
 
 
 def list_paths(graph: Graph, length: int, n_labels: int) -> Array:

@@ -18,9 +18,9 @@ from numpy.typing import NDArray as Array
 
 from ablkit import symbolic as sym
 from ablkit.exceptions import LimitError
+from ablkit.knowledge._limits import Limits
 
 from ._equation import expand_equations
-from ._limits import Limits
 from ._ordering import candidate_orders
 from ._store import EMPTY, Layers, Store
 

@@ -19,11 +19,12 @@ import numpy as np
 from numpy.typing import NDArray as Array
 from scipy.special import softmax
 
+from ablkit.knowledge._targets import Answers
+
 from ._engine import Engine
 from ._goal import Case, Goal
 from ._graph import Graph
 from ._repair import Walk
-from ._targets import Answers
 
 _REMEMBERED = 1_000_000
 _KEPT_PER_ANSWER = 192

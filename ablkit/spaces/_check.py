@@ -11,11 +11,11 @@ from numpy.typing import NDArray as Array
 
 from ablkit import symbolic as sym
 from ablkit.exceptions import KnowledgeError, UnsupportedError
+from ablkit.knowledge._targets import Answers
 
 from ._batch import SpaceBatch
 from ._goal import Case, Goal
 from ._store import Store
-from ._targets import Answers
 
 if TYPE_CHECKING:
     from ._engine import Engine

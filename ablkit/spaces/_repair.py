@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray as Array
 
-from ._targets import Answers
+from ablkit.knowledge._targets import Answers
 
 
 class _Point(NamedTuple):

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray as Array
 
+from ablkit.knowledge._targets import Answers
+
 from ._goal import Case
-from ._targets import Answers
 
 if TYPE_CHECKING:
     from ablkit.knowledge._base import KnowledgeBase
