@@ -11,6 +11,7 @@ from ._expr import (
     identity,
     is_table,
     kind_of,
+    log_probability,
     on_one_variable,
     probability,
     variable_of,
@@ -42,7 +43,7 @@ from ._logic import (
     select,
     within,
 )
-from ._program import Program, deep_recursion
+from ._program import Program, Reason, deep_recursion
 from ._sequences import Item, count, equal_if_sorted, padded, slots, sort
 
 __all__ = [
@@ -52,6 +53,7 @@ __all__ = [
     "Kind",
     "Pool",
     "Program",
+    "Reason",
     "Value",
     "absolute",
     "all_",
@@ -80,6 +82,7 @@ __all__ = [
     "kind_of",
     "lift",
     "linear",
+    "log_probability",
     "narrow",
     "not_",
     "on_one_variable",

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import enum
 import itertools
+import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from fractions import Fraction
 from typing import Any
@@ -216,13 +217,34 @@ def cofactors(value: Value, variable: int, size: int, memo: dict[Expr, Any]) -> 
 
 
 def probability(condition: Value) -> float:
-    """Return the probability of a condition on random choices alone."""
+    """Return the probability of a condition on random choices alone.
+
+    It is 0 only for what is impossible: one too small for a float gives the smallest float.
+    """
+    mantissa, exponent = _scaled_probability(condition)
+    return max(math.ldexp(mantissa, exponent), math.ulp(0.0)) if mantissa else 0.0
+
+
+def log_probability(condition: Value) -> float:
+    """Return the logarithm of that probability, which stays exact however small it is."""
+    mantissa, exponent = _scaled_probability(condition)
+    return math.log(2 * mantissa) + (exponent - 1) * math.log(2) if mantissa else -math.inf
+
+
+def _scaled_probability(condition: Value) -> tuple[float, int]:
+    """Return a probability as `math.frexp` does, but with no bound on the exponent."""
     if type(condition) is not Expr:
-        return float(condition)
+        return math.frexp(condition)
     pool, key = condition.pool, (probability, condition)
     if key not in pool.memo:
         variable = variable_of(condition)
         prior = pool.priors[variable]
-        rest = cofactors(condition, variable, len(prior), {})
-        pool.memo[key] = sum(p * probability(r) for p, r in zip(prior, rest, strict=True) if p)
+        terms = []
+        for weight, rest in zip(prior, cofactors(condition, variable, len(prior), {}), strict=True):
+            if weight:
+                (a, i), (b, j) = math.frexp(weight), _scaled_probability(rest)
+                terms.append((a * b, i + j))
+        top = max((exponent for mantissa, exponent in terms if mantissa), default=0)
+        total, shift = math.frexp(sum(math.ldexp(m, exponent - top) for m, exponent in terms))
+        pool.memo[key] = total, top + shift
     return pool.memo[key]

@@ -25,6 +25,28 @@ if hasattr(os, "register_at_fork"):
 
 
 @dataclass(frozen=True)
+class Reason:
+    """Why a front end leaves some sequences to the real engine.
+
+    Attributes
+    ----------
+    what
+        What it met, such as "a call of print".
+    place
+        Where, as "file:line".
+    raises
+        True if the rules raise there, and False if the front end cannot follow them.
+    """
+
+    what: str
+    place: str = ""
+    raises: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.what}" if self.place else self.what
+
+
+@dataclass(frozen=True)
 class Program:
     """Rules, run on symbolic labels.
 
@@ -46,14 +68,16 @@ class Program:
 
     @classmethod
     def of(
-        cls, answers: Sequence[tuple[Value, Value]], lost: Sequence[tuple[Value, str]]
+        cls, answers: Sequence[tuple[Value, Value]], lost: Sequence[tuple[Value, Reason | str]]
     ) -> Program:
-        """Build a program from its answers, and each opaque condition with its reason."""
-        reasons = sorted(
-            (why for _, why in lost), key=lambda why: "exception" in why or "error" in why
-        )
+        """Build a program from its answers, and each opaque condition with its reason.
+
+        The first code that could not be followed is reported, or else the first that raises.
+        """
+        reasons = [why if isinstance(why, Reason) else Reason(why) for _, why in lost]
+        first = min(reasons, key=lambda reason: reason.raises, default="")
         kept = tuple(answer for answer in answers if answer[0] is not False)
-        return cls(kept, any_(condition for condition, _ in lost), reasons[0] if lost else "")
+        return cls(kept, any_(condition for condition, _ in lost), str(first))
 
     @property
     def targets(self) -> list[Value]:

@@ -12,6 +12,7 @@ from ablkit import Answers, KnowledgeBase, plain
 from ablkit import symbolic as sym
 from ablkit.exceptions import KnowledgeError
 
+from ._digest import Survey
 from ._fitting import fit_params
 from ._tracing import UNKNOWN, trace
 
@@ -87,6 +88,14 @@ class PythonKB(KnowledgeBase):
         """Interpret the function's bytecode on symbolic labels."""
         keywords = self.params | self.facts | dict.fromkeys(self.unknown, UNKNOWN)
         return trace(pool, self.function, labels, list(self._extra(context)), keywords)
+
+    def digest(self) -> str:
+        """Hash the function's code, and all the code and data that it reaches."""
+        return Survey(self.function, self.params, self.facts, self.labels).digest
+
+    def constants(self) -> Iterable[Any]:
+        """Return the numbers, strings and tuples in the function and in what it reaches."""
+        return Survey(self.function, self.params, self.facts).constants()
 
     def _extra(self, context: Any) -> tuple[Any, ...]:
         if context is None:

@@ -39,7 +39,7 @@ class Machine:
 
     def __init__(self, pool: sym.Pool) -> None:
         self.pool = pool
-        self.opaque: list[tuple[sym.Value, str]] = []
+        self.opaque: list[tuple[sym.Value, sym.Reason]] = []
         self.reads: list[tuple[Ref, Any]] | None = None
         self._frames: list[Frame] = []
         self._memo: dict[Any, Any] = {}
@@ -53,7 +53,7 @@ class Machine:
             if (frame := next(users, None)) is not None:
                 line = frame.instruction.positions.lineno if frame.instruction.positions else "?"
                 why = f"{Path(frame.function.code.co_filename).name}:{line}: {why}"
-            self.opaque.append((condition, why))
+            self.opaque.append((condition, sym.Reason(why, raises=why.endswith("is raised"))))
 
     def call(
         self, state: State, callee: Value, args: list[Value], keywords: dict[str, Value]

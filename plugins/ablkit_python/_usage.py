@@ -1,0 +1,125 @@
+"""Which names a function's code reads, and which it writes, without running it."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import re
+from dataclasses import dataclass, field
+from types import CodeType
+from typing import Any, NamedTuple
+
+_MUTATORS = frozenset({
+    "add", "append", "appendleft", "clear", "discard", "extend", "insert", "move_to_end", "pop",
+    "popitem", "popleft", "remove", "setdefault", "update",
+})  # fmt: skip
+_CONSTRUCTORS = ("__init__", "__new__", "__post_init__")
+_CONSTANT_LOADS = ("LOAD_CONST", "LOAD_SMALL_INT")
+_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM")
+
+
+class Write(NamedTuple):
+    """A variable or an attribute that code changes, such as a counter or a cache."""
+
+    name: str
+    is_attribute: bool = False
+    in_place: bool = False
+    key: str | None = None
+    """The one entry that is changed in place, if the code spells it out."""
+
+
+@dataclass
+class Usage:
+    """What a function does, with the functions defined inside it, and without line numbers."""
+
+    steps: list[Any] = field(default_factory=list)
+    constants: list[Any] = field(default_factory=list)
+    global_names: set[str] = field(default_factory=set)
+    attributes: set[str] = field(default_factory=set)
+    imports: set[str] = field(default_factory=set)
+    writes: set[Write] = field(default_factory=set)
+
+
+@functools.lru_cache(maxsize=1024)
+def usage_of(code: CodeType) -> Usage:
+    """Read a code object."""
+    usage, instructions = Usage(), list(dis.get_instructions(code))
+    n_parameters = code.co_argcount + code.co_kwonlyargcount
+    usage.steps += [code.co_varnames[:n_parameters], code.co_argcount, code.co_exceptiontable]
+    for index, instruction in enumerate(instructions):
+        name, value = instruction.opname, instruction.argval
+        if instruction.opcode in dis.hasconst:
+            value = code.co_consts[instruction.arg or 0]
+        if type(value) is CodeType:
+            value = _include(usage, value)
+        elif name in (*_CONSTANT_LOADS, "RETURN_CONST"):
+            usage.constants.append(value)
+        elif name in ("LOAD_GLOBAL", "LOAD_NAME"):
+            usage.global_names.add(value)
+        elif name in _ATTRIBUTE_LOADS:
+            usage.attributes.add(value)
+        elif name == "IMPORT_NAME":
+            usage.imports.add(value)
+        usage.steps.append((name, value if name != "FORMAT_VALUE" else instruction.arg))
+        if code.co_name not in _CONSTRUCTORS and (write := _write_at(code, instructions, index)):
+            usage.writes.add(write)
+    # Text may name what is looked up by `eval`, `globals()` or `attrgetter`.
+    words = re.findall(r"\w+", " ".join(x for x in usage.constants if type(x) is str))
+    usage.attributes.update(words)
+    if usage.global_names & {"eval", "exec", "globals"}:
+        usage.global_names.update(words)
+    return usage
+
+
+def _include(usage: Usage, code: CodeType) -> list[Any]:
+    """Add the usage of an inner function to that of the outer one, and return its steps."""
+    inner = usage_of(code)
+    usage.constants += inner.constants
+    usage.global_names |= inner.global_names
+    usage.attributes |= inner.attributes
+    usage.imports |= inner.imports
+    usage.writes |= {w for w in inner.writes if w.is_attribute or w.name not in code.co_varnames}
+    return inner.steps
+
+
+def _write_at(code: CodeType, instructions: list[dis.Instruction], index: int) -> Write | None:
+    name, value = instructions[index].opname, instructions[index].argval
+    if name == "STORE_GLOBAL" or (name == "STORE_DEREF" and value in code.co_freevars):
+        return Write(value)
+    calls_mutator = name in _ATTRIBUTE_LOADS and value in _MUTATORS
+    if not calls_mutator and name not in ("STORE_ATTR", "STORE_SUBSCR", "DELETE_SUBSCR"):
+        return None
+    parts = _operands(instructions, index)
+    if not parts or not isinstance(parts[0].argval, str | tuple):
+        return None
+    root = parts[0].argval if type(parts[0].argval) is str else parts[0].argval[-1]
+    if root in code.co_varnames[code.co_argcount + code.co_kwonlyargcount :]:
+        return None  # A local variable: the object is taken to be the call's own.
+    if name == "STORE_ATTR":
+        return Write(value, is_attribute=True)
+    path = [root]
+    for part in parts[1:]:
+        if part.opname not in _ATTRIBUTE_LOADS:
+            break
+        path.append(part.argval)
+    keys = [part.argval for part in parts[len(path) :] if part.opname == "LOAD_CONST"]
+    spelled = len(keys) == 1 and type(keys[0]) is str and parts[len(path)].opname == "LOAD_CONST"
+    return Write(path[-1], len(path) > 1, in_place=True, key=keys[0] if spelled else None)
+
+
+def _operands(instructions: list[dis.Instruction], index: int) -> list[dis.Instruction]:
+    """List the earlier instructions whose source lies within that of the one at `index`."""
+    start, end = _span(instructions[index])
+    inside = [x for x in instructions[:index] if start <= _span(x)[0] and _span(x)[1] <= end]
+    loads = [x for x in inside if "LOAD_" in x.opname]
+    if loads and _span(loads[0])[0] != start:
+        # Since Python 3.13 one instruction may load the value to store and the root together.
+        loads.insert(0, instructions[instructions.index(loads[0]) - 1])
+    elif not loads:
+        loads = [instructions[index - 1]]
+    return loads
+
+
+def _span(instruction: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int]]:
+    line, end_line, column, end_column = (x or 0 for x in instruction.positions or (0,) * 4)
+    return (line, column), (end_line, end_column)
