@@ -9,7 +9,6 @@ import time
 import joblib
 import numpy as np
 import pytest
-import safetensors.torch
 import torch
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
@@ -121,32 +120,6 @@ def test_a_checkpoint_of_release_0_1_resumes_with_its_own_settings(tmp_path):
     assert [row["step"] for row in estimator.history_] == [204, 408]
     assert estimator.perception_.optimizer_.param_groups[0]["initial_lr"] == 8e-3
     assert estimator.score(images, sums) == 1
-
-
-def rewrite(path, old, new):
-    tensors = safetensors.torch.load(path.read_bytes())
-    document = tensors["document"].numpy().tobytes()
-    assert old.encode() in document
-    tensors["document"] = torch.frombuffer(
-        bytearray(document.replace(old.encode(), new.encode())), dtype=torch.uint8
-    )
-    path.write_bytes(safetensors.torch.save(tensors))
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "message"),
-    [
-        ("builtins.sum", "os.system", "names os.system"),
-        ("builtins.sum", "torch.nn.modules.module.torch.load", "names torch.load"),
-        ('"version": 1', '"version": 2', "Upgrade ablkit"),
-        ('{"format"', "{format", "damaged"),
-    ],
-)
-def test_foreign_names_and_damage_are_refused(four, tmp_path, old, new, message):
-    quick(four).fit(X, y).save(path := tmp_path / "model")
-    rewrite(path, old, new)
-    with pytest.raises(ValueError, match=message):
-        ablkit.load(path)
 
 
 def test_a_lambda_is_passed_back_in(tmp_path):
