@@ -186,7 +186,7 @@ def _state_of(value: Any) -> list[dict[str, Any]]:
         object.__new__(type(value))
     except TypeError:
         raise TypeError(f"it holds a {name_of(type(value))}, which only pickle can store") from None
-    state = object.__getstate__(value)
+    state: Any = object.__getstate__(value)
     return [part or {} for part in (state if type(state) is tuple else [state])]
 
 
@@ -310,8 +310,7 @@ class Decoder:
 def _present(device: str) -> str:
     """Return a device's name if this machine has it, and "cpu" if not."""
     try:
-        if device != "auto":
-            torch.empty(1, device=device)
+        torch.empty(1, device=device)
     except Exception:  # Each kind of device fails in its own way.
         return "cpu"
     return device

@@ -23,6 +23,9 @@ Rebuild = Callable[["Expr", Sequence[Value]], Value]
 MAX_VALUES = 4096
 """The most values, or combinations of values, that are ever listed for one operation."""
 
+_SMALLEST_EXPONENT = -960
+"""Below this power of two, a product with a modest weight would leave the normal floats."""
+
 
 class Kind(enum.IntEnum):
     """What an expression may evaluate to. BOOL and INT carry bounds."""
@@ -216,19 +219,29 @@ def cofactors(value: Value, variable: int, size: int, memo: dict[Expr, Any]) -> 
     return result
 
 
-def probability(condition: Value) -> float:
+def probability(condition: Value) -> float | Fraction:
     """Return the probability of a condition on random choices alone.
 
-    It is 0 only for what is impossible: one too small for a float gives the smallest float.
+    One that is too small for a float is a `Fraction`, so only what is impossible gives 0.
     """
     mantissa, exponent = _scaled_probability(condition)
-    return max(math.ldexp(mantissa, exponent), math.ulp(0.0)) if mantissa else 0.0
+    if mantissa and exponent < _SMALLEST_EXPONENT:
+        return Fraction(mantissa) / 2**-exponent
+    return math.ldexp(mantissa, exponent)
+
+
+def log(chance: float | Fraction) -> float:
+    """Return the logarithm of a probability, however small."""
+    if not chance:
+        return -math.inf
+    if type(chance) is Fraction:
+        return math.log(chance.numerator) - math.log(chance.denominator)
+    return math.log(chance)
 
 
 def log_probability(condition: Value) -> float:
-    """Return the logarithm of that probability, which stays exact however small it is."""
-    mantissa, exponent = _scaled_probability(condition)
-    return math.log(2 * mantissa) + (exponent - 1) * math.log(2) if mantissa else -math.inf
+    """Return the logarithm of `probability(condition)`."""
+    return log(probability(condition))
 
 
 def _scaled_probability(condition: Value) -> tuple[float, int]:

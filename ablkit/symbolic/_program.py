@@ -84,7 +84,7 @@ class Program:
         """The answers without their conditions."""
         return [target for _, target in self.answers]
 
-    def evaluate(self, codes: Sequence[int]) -> dict[Any, float] | None:
+    def evaluate(self, codes: Sequence[int]) -> dict[Any, Any] | None:
         """Return the targets of one sequence with their probabilities; None if opaque."""
         memo: dict[Expr, Any] = {}
 

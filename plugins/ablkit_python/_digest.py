@@ -150,6 +150,7 @@ class Survey:
         self._data += usage.constants
         self._names |= usage.attributes | (usage.global_names & _REFLECTION)
         defaults = _defaults(function)
+        variables: list[tuple[Any, str, Any]]
         variables = [(namespace, name, namespace.get(name)) for name in sorted(usage.global_names)]
         variables += [(cell, name, _contents(cell)) for name, cell in cells.items()]
         variables += [(function, name, value) for name, value in defaults.items()]
@@ -198,7 +199,7 @@ class Survey:
             for name, member in sorted(vars(kind).items())
             if isinstance(member, _METHODS) and (name.startswith("__") or self._extends(kind))
         }
-        members = list(kind) if isinstance(kind, enum.EnumMeta) else self._attributes(vars(kind))  # type: ignore[var-annotated]
+        members = list(kind) if isinstance(kind, enum.EnumMeta) else self._attributes(vars(kind))
         return [kind.__name__, kind.__bases__, methods, members]
 
     def _object(self, value: Any) -> list[Any]:
@@ -208,7 +209,7 @@ class Survey:
         if kind in _NAMESPACES or (self._is_own_class(kind) and not self._extends(kind)):
             return [kind, *self._attributes(_fields(value))]
         try:
-            reducer = copyreg.dispatch_table.get(kind)  # type: ignore[attr-defined]
+            reducer = copyreg.dispatch_table.get(kind)
             recipe = reducer(value) if reducer else value.__reduce_ex__(4)
         except Exception:  # A lock, a file or a connection has no contents to hash.
             return [kind]
