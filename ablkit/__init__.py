@@ -13,7 +13,8 @@ from .learning import (
     Task,
     load,
 )
-from .spaces import AbductionSpace, Observations, SpaceBatch
+from .solvers import DeclinedError, Solver
+from .spaces import AbductionSpace, Observations, Space, SpaceBatch
 
 __version__ = "0.2.0"
 
@@ -23,6 +24,7 @@ __all__ = [
     "Answers",
     "Batch",
     "Curriculum",
+    "DeclinedError",
     "Examples",
     "Explanation",
     "Gaussian",
@@ -34,6 +36,8 @@ __all__ = [
     "Register",
     "Rule",
     "Selector",
+    "Solver",
+    "Space",
     "SpaceBatch",
     "Task",
     "hookimpl",

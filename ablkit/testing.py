@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
+import math
 import pickle
 import warnings
 from collections.abc import Mapping
@@ -11,11 +13,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from ablkit.exceptions import AbductionWarning
+from ablkit.exceptions import AbductionWarning, LimitError
 from ablkit.knowledge import KnowledgeBase, load_kb
 from ablkit.learning import AbductiveEstimator, Batch, Curriculum, Selector, Task
+from ablkit.solvers import Solver
 
-__all__ = ["check_backend", "check_curriculum", "check_selector"]
+__all__ = ["check_backend", "check_curriculum", "check_selector", "check_solver"]
 
 _MAX_SEQUENCES = 20_000
 
@@ -25,14 +28,18 @@ def _expect(condition: Any, what: str) -> None:
         raise AssertionError(what)
 
 
-def check_backend(kb: KnowledgeBase, length: int, context: Any = None) -> None:
-    """Check a knowledge base against its own `solve` on every sequence of a small `length`."""
-    options = [kb.decode(np.flatnonzero(row)) for row in kb.allowed(length)]
+def _all_sequences(kb: KnowledgeBase, length: int) -> list[list[Any]]:
+    options = list(map(kb.decode, kb.domains(length)))
     _expect(
-        np.prod(list(map(len, options)), dtype=float) <= _MAX_SEQUENCES,
+        math.prod(map(len, options)) <= _MAX_SEQUENCES,
         "Choose a shorter length: all sequences are tried.",
     )
-    sequences = list(map(list, itertools.product(*options)))
+    return list(map(list, itertools.product(*options)))
+
+
+def check_backend(kb: KnowledgeBase, length: int, context: Any = None) -> None:
+    """Check a knowledge base against its own `solve` on every sequence of a small `length`."""
+    sequences = _all_sequences(kb, length)
     answers = kb.solve(sequences, [context] * len(sequences))
     _expect(len(answers) == len(sequences), "solve must return one entry for each sequence.")
     _expect(
@@ -51,7 +58,7 @@ def check_backend(kb: KnowledgeBase, length: int, context: Any = None) -> None:
             "A pickled copy must give the same answers.",
         )
     scores = np.random.default_rng(0).normal(size=(length, len(kb.labels)))
-    own = scores[np.arange(length), [kb.encode(z) for z in sequences]].sum(axis=1)
+    own = scores[np.arange(length), [kb.encode(z, range(length)) for z in sequences]].sum(axis=1)
     targets = list(dict.fromkeys(target for row in answers for target in row))
     for route in ("auto", "tabulate", "search"):
         variant = kb.variant(route=route)
@@ -69,6 +76,68 @@ def check_backend(kb: KnowledgeBase, length: int, context: Any = None) -> None:
                     space.count() == np.isfinite(totals).sum(),
                     f"By the route {route}, the space of {target!r} has the wrong size.",
                 )
+
+
+def check_solver(solver: type[Solver], kb: KnowledgeBase | None = None, length: int = 3) -> None:
+    """Check a solver's spaces against brute force, and that a net learns from them.
+
+    By default the rules are a sum and a rule with weights, at each length up to 3. Give a small
+    `kb` and a `length` instead for a solver that takes only certain rules.
+    """
+    _expect(
+        isinstance(solver, type) and issubclass(solver, Solver),
+        "It must be a subclass of ablkit.Solver.",
+    )
+
+    def routed(rules: KnowledgeBase) -> KnowledgeBase:
+        return rules.variant(route=solver.__name__, solvers={solver.__name__: solver})
+
+    if kb is not None:
+        _check_spaces(routed(kb), length)
+        return
+    for size in range(1, length + 1):
+        _check_spaces(routed(load_kb(sum, range(4))), size)
+    with contextlib.suppress(LimitError):  # It may decline weights, but not get them wrong.
+        _check_spaces(routed(load_kb(_unsure_sum, [range(3), range(1, 4), range(2)])), 3)
+    _fit_twice(False, routed(load_kb(sum, range(4))))
+
+
+def _unsure_sum(z: list[int]) -> dict[int, float]:
+    return {sum(z): 0.75, sum(z) + 1: 0.25}
+
+
+def _check_spaces(kb: KnowledgeBase, length: int) -> None:
+    sequences = _all_sequences(kb, length)
+    codes = np.array([kb.encode(z, range(length)) for z in sequences])
+    answers = kb.solve(sequences, [None] * len(sequences))
+    targets = list(dict.fromkeys(target for row in answers for target in row))
+    targets = [*targets[:: 1 + len(targets) // 10], None, -(10**9)]
+    rng = np.random.default_rng(0)
+    for target, open_share in itertools.product(targets, (1.0, 0.7)):
+        scores = rng.normal(size=(length, len(kb.labels)))
+        mask = rng.random(scores.shape) < open_share
+        totals = np.where(mask, scores, -np.inf)[np.arange(length), codes].sum(axis=1)
+        totals += [kb.matcher.total(row, target) for row in answers]
+        ranked = [sequences[i] for i in np.argsort(-totals) if totals[i] > -np.inf]
+        space, where = kb.space(target, length), f"For the target {target!r} at length {length}"
+        top, marginals = space.top_k(scores, 3, mask), space.marginals(scores, mask)
+        _expect(all(z in ranked for z in top), f"{where}, top_k gives what is no candidate.")
+        _expect(
+            marginals.min() >= 0 and not marginals[~mask].any(),
+            f"{where}, marginals must be non-negative, and 0 where a score is -inf.",
+        )
+        if not space.exact:
+            continue
+        log_total, expected = np.logaddexp.reduce(totals), np.zeros(scores.shape)
+        if ranked:
+            np.add.at(expected, (np.arange(length), codes), np.exp(totals - log_total)[:, None])
+        _expect(top == ranked[:3], f"{where}, top_k is wrong.")
+        _expect(np.allclose(marginals, expected), f"{where}, the marginals are wrong.")
+        _expect(
+            np.isclose(space.log_likelihood(scores, mask), log_total),
+            f"{where}, the total is wrong.",
+        )
+        _expect(space.count(mask) == len(ranked), f"{where}, the count is wrong.")
 
 
 def _toy(count: int = 300) -> tuple[list[Any], list[int], list[Any]]:
@@ -90,13 +159,15 @@ def _check_parameters(plugin: Any, base: type) -> None:
     )
 
 
-def _fit_twice(concepts: bool, **params: Any) -> AbductiveEstimator:
+def _fit_twice(
+    concepts: bool, kb: KnowledgeBase | None = None, **params: Any
+) -> AbductiveEstimator:
     from ablkit.perception import mlp
 
     X, y, Z = _toy()
     estimator = AbductiveEstimator(
         mlp(4, module__width=16, lr=0.02),
-        load_kb(sum, range(4)),
+        kb or load_kb(sum, range(4)),
         max_epochs=5,
         random_state=0,
         verbose=False,

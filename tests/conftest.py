@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from ablkit import load_kb
 from ablkit.datasets import DIGITS, load_digit_sums, rule_file
-from ablkit.spaces import _planner, _tracer
+from ablkit.solvers.compile import _check
 
 # Tests run side by side, and on tiny arrays.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -32,8 +32,8 @@ def rules(tmp_path):
 @pytest.fixture
 def no_safety_net(monkeypatch):
     """Keep a wrong compile from being caught and replaced by a table."""
-    monkeypatch.setattr(_tracer, "check_programs", lambda *_: None)
-    monkeypatch.setattr(_planner, "check_roots", lambda *_: None)
+    for name in ("check_programs", "check_members", "check_empty"):
+        monkeypatch.setattr(_check, name, lambda *_: None)
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ablkit import load_kb
-from ablkit.spaces import _planner
+from ablkit.solvers import tabulate
 from brute import assert_fully_compiled, assert_matches_engine
 
 PLACES = 10 ** np.arange(15)[::-1]
@@ -101,5 +101,5 @@ UNLIKE_PYTHON = {
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", UNLIKE_PYTHON)
 def test_where_numpy_is_unlike_python_the_space_is_still_right(no_safety_net, monkeypatch, name):
-    monkeypatch.setattr(_planner, "_SMALL", 100)
+    monkeypatch.setattr(tabulate, "_SMALL", 100)
     assert_matches_engine(load_kb(UNLIKE_PYTHON[name], range(4)), 5)

@@ -13,7 +13,8 @@ from sklearn.base import clone
 from ablkit import Gaussian, Limits, load_kb, symbolic
 from ablkit.datasets import DIGITS, PIECES, add, any_attack, rule_file
 from ablkit.exceptions import KnowledgeError, LimitError
-from ablkit.spaces import _planner
+from ablkit.knowledge import planner_of
+from ablkit.solvers.compile import _solver
 from ablkit.symbolic import Pool
 from ablkit_python import PythonKB
 from brute import assert_fully_compiled, assert_matches_engine
@@ -176,10 +177,10 @@ def test_soft_matches_compile_to_what_a_table_gives(options):
 def test_targets_share_nodes_and_clones_share_work(monkeypatch):
     kb = load_kb(add, range(10))
     kb.observe(range(19_999), 8)
-    assert kb._planner.store.n_nodes < 3 * 19_999
+    assert planner_of(kb).store.n_nodes < 3 * 19_999
     first, second = pickle.loads(pickle.dumps(kb)), pickle.loads(pickle.dumps(kb))
     first.space(77, 8)
-    monkeypatch.setattr(_planner, "compile_into", None)
+    monkeypatch.setattr(_solver, "compile_into", lambda *_: pytest.fail("It compiled again."))
     assert clone(quick(kb)).kb.space(77, 8).count() == second.space(77, 8).count() == 78
 
 
@@ -247,7 +248,7 @@ def test_many_targets_are_given_up_early_unless_they_share_nodes(monkeypatch):
 def test_a_compile_that_failed_is_not_tried_again(monkeypatch):
     kb = load_kb(lambda z: add(z) ** 2 % 9973, range(10), limits=Limits(work=20_000))
     assert not kb.space(1, 16).exact
-    monkeypatch.setattr(_planner, "compile_into", None)
+    monkeypatch.setattr(_solver, "compile_into", lambda *_: pytest.fail("It compiled again."))
     assert not kb.space(4, 16).exact
 
 

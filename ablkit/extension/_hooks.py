@@ -16,6 +16,11 @@ def register_backends(register: Register) -> None:
 
 
 @hookspec
+def register_solvers(register: Register) -> None:
+    """Call `register(name, cls)` for each subclass of `Solver`."""
+
+
+@hookspec
 def register_selectors(register: Register) -> None:
     """Call `register(name, cls)` for each subclass of `Selector`."""
 

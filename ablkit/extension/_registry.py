@@ -17,6 +17,7 @@ from . import _hooks
 _DISTRIBUTION = "ablkit-sklearn"
 _HOOKS = {
     "backend": "register_backends",
+    "solver": "register_solvers",
     "selector": "register_selectors",
     "curriculum": "register_curricula",
 }
@@ -28,7 +29,7 @@ class Registry:
     Attributes
     ----------
     entries : dict
-        For "backend", "selector" and "curriculum", the classes by name.
+        For "backend", "solver", "selector" and "curriculum", the classes by name.
     owners : dict
         The plugin behind each (kind, name).
     problems : list of str

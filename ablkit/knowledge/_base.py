@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import copy
+import functools
 import itertools
 import math
-import threading
 import uuid
 from abc import ABC, abstractmethod
-from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -19,22 +17,37 @@ from numpy.typing import NDArray as Array
 
 from ablkit import symbolic as sym
 from ablkit.exceptions import KnowledgeError, LimitError, UnsupportedError
-from ablkit.spaces import AbductionSpace, Observations, Plan
-from ablkit.spaces._check import sample_codes
-from ablkit.spaces._goal import Case, Context
-from ablkit.spaces._planner import Planner
+from ablkit.extension import registry
 
-from ._labels import LabelSet
+from ._domains import Domains, random_codes
 from ._limits import Limits
 from ._rules import Rule
-from ._targets import Answers, Matcher, as_target
+from ._targets import Answers, Matcher, plain
 
-_ROUTES = ("auto", "compile", "tabulate", "search")
 
-# A worker gets a fresh copy of the knowledge base with every task. Copies find their
-# compiled work here, by token.
-_recent: OrderedDict[str, Planner] = OrderedDict()
-_recent_lock = threading.Lock()
+class Lineage:
+    """What a knowledge base shares with its copies, so that work done for one serves all.
+
+    A worker gets a fresh copy with every task. The last few lineages that a process has
+    unpickled stay alive in it, and so does their work.
+    """
+
+    def __init__(self, name: str | None = None) -> None:
+        self._name = name or uuid.uuid4().hex
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _received, (self._name,)
+
+
+@functools.lru_cache(maxsize=4)
+def _received(name: str) -> Lineage:
+    return Lineage(name)
+
+
+@functools.singledispatch
+def planner_of(kb: Any) -> Any:
+    """Return what answers the spaces of `kb`. The solvers, a layer above, register it."""
+    raise TypeError(f"{kb!r} is not a knowledge base. Make one with load_kb.")
 
 
 class KnowledgeBase(ABC):
@@ -56,9 +69,12 @@ class KnowledgeBase(ABC):
     unknown
         Facts that are to be abduced: each name with its possible values.
     route
-        "auto", or "compile", "tabulate" or "search" to insist on one.
+        "auto", or the name of a solver to insist on: "tabulate", "compile", "factor", "infer",
+        "search" or a plugin's.
     limits
         How much work each route may do.
+    n_jobs
+        The processes, as joblib counts them, over which a search or a table spreads its calls.
     """
 
     suffixes: ClassVar[tuple[str, ...]] = ()
@@ -66,6 +82,9 @@ class KnowledgeBase(ABC):
 
     query_cost: ClassVar[int] = 1
     """What `solve` costs per sequence, in units of a few microseconds."""
+
+    solvers: ClassVar[Mapping[str, type]] = {}
+    """The backend's own subclasses of `Solver`, by name. They are tried before all others."""
 
     name: str = "The knowledge base"
     """What messages call the rules."""
@@ -80,17 +99,20 @@ class KnowledgeBase(ABC):
         unknown: Mapping[str, Iterable[Any]] | None = None,
         route: str = "auto",
         limits: Limits | None = None,
+        n_jobs: int | None = None,
     ) -> None:
-        if route not in _ROUTES:
-            raise ValueError(f"route must be one of {_ROUTES}, not {route!r}.")
+        routes = ["auto", *self.solvers, *registry().entries["solver"]]
+        if route not in routes:
+            raise ValueError(f"route must be one of {routes}, not {route!r}.")
         if not tolerance >= 0:
             raise ValueError(f"tolerance must be at least 0, not {tolerance!r}.")
         if cost and noise is not None:
             raise ValueError("Give noise or cost, not both.")
-        self._label_set = LabelSet(labels)
+        self._domains = Domains(labels)
         self.matcher = Matcher(tolerance, noise, cost)
         self.route = route
         self.limits = limits or Limits()
+        self.n_jobs = n_jobs
         self.unknown = {name: list(values) for name, values in (unknown or {}).items()}
         self.facts: dict[str, Any] = {}
         n_worlds = math.prod(map(len, self.unknown.values()))
@@ -99,7 +121,7 @@ class KnowledgeBase(ABC):
                 f"The unknown facts have {n_worlds:,} joint values; "
                 f"Limits.worlds allows 1 to {self.limits.worlds:,}."
             )
-        self._forget()
+        self.lineage = Lineage()
 
     # What a backend writes
 
@@ -136,6 +158,11 @@ class KnowledgeBase(ABC):
     def query_head(self) -> Sequence[str]:
         """The heads of the `rules` that derive the target."""
         return ()
+
+    @property
+    def place(self) -> str:
+        """The file and line at which the rules begin, if the backend can tell."""
+        return next((rule.place for rule in self.rules if rule.head in self.query_head), "")
 
     def proof(self, z: Sequence[Any], target: Any, context: Any = None) -> list[Rule]:
         """Return the rules that fire when `z` entails `target`, if the backend can tell."""
@@ -182,37 +209,47 @@ class KnowledgeBase(ABC):
     @property
     def options(self) -> dict[str, Any]:
         """The keyword arguments that all backends share."""
-        own = {"labels": self._label_set.given, "unknown": self.unknown, "route": self.route}
-        return own | vars(self.matcher) | {"limits": self.limits}
+        jobs = {} if self.n_jobs is None else {"n_jobs": self.n_jobs}
+        own = {"labels": self._domains.given, "unknown": self.unknown, "route": self.route}
+        return own | vars(self.matcher) | {"limits": self.limits} | jobs
 
     # Labels
 
     @property
     def labels(self) -> list[Any]:
         """Every concept label, in the order of all probability columns."""
-        return list(self._label_set.labels)
+        return list(self._domains.labels)
+
+    def domains(self, length: int) -> list[Array]:
+        """Return for each position the indices of the labels that it may take."""
+        return self._domains.at(length)
 
     def allowed(self, length: int) -> Array:
         """Return a (length, labels) Boolean array of what each position may be."""
-        return self._label_set.allowed(length)
+        return self._domains.allowed(length)
 
-    def encode(self, labels: Iterable[Any]) -> list[int]:
-        """Return the index of each label."""
-        return self._label_set.encode(labels)
+    def encode(self, labels: Iterable[Any], positions: Iterable[int] | None = None) -> list[int]:
+        """Return the index of each label.
+
+        Where labels compare equal, as 1 and True do, their `positions` tell which is meant.
+        """
+        places = itertools.repeat(None) if positions is None else positions
+        return list(map(self._domains.column, map(plain, labels), places))
 
     def decode(self, codes: ArrayLike) -> list[Any]:
         """Return the labels at an array of indices, as nested lists."""
-        return self._label_set.decode(codes)
+        return self._domains.decode(codes)
 
     def sample(self, length: int, count: int) -> list[list[Any]]:
         """Return random sequences of labels, the same every time."""
-        return self.decode(sample_codes(self.allowed(length), count, np.random.default_rng(0)))
+        return self.decode(random_codes(self.domains(length), count, np.random.default_rng(0)))
 
     # Deduction
 
     def deduce(self, z: Sequence[Any], context: Any = None) -> Any:
         """Return the first or most probable target that `z` entails, or None."""
-        return self.deduce_all([self.decode(self.encode(z))], [context])[0]
+        labels = self.decode(self.encode(z, itertools.count()))
+        return self.deduce_all([labels], [context])[0]
 
     def deduce_all(
         self, sequences: Sequence[list[Any]], contexts: Sequence[Any] | None = None
@@ -224,51 +261,36 @@ class KnowledgeBase(ABC):
                 "or the kb_ of a fitted estimator."
             )
         contexts = [None] * len(sequences) if contexts is None else contexts
-        return [
-            max(row, key=row.__getitem__)
-            if isinstance(row, Mapping) and row
-            else next(iter(row), None)
-            for row in self._answers(sequences, contexts)
-        ]
-
-    def _answers(self, sequences: Sequence[list[Any]], contexts: Sequence[Any]) -> list[Answers]:
-        """Ask the engine or, if that is slow, the checked trace."""
-        if self.query_cost == 1 or self.route not in ("auto", "compile") or len(sequences) < 8:
-            return self.solve(sequences, contexts)
-        pairs = list(zip(sequences, contexts, strict=True))
-        cases = [Case(len(z), None if facts is None else Context(facts)) for z, facts in pairs]
-        traced = self._planner.evaluate(cases, list(map(self.encode, sequences)))
-        return [
-            self.solve([z], [facts])[0] if found is None else found
-            for (z, facts), found in zip(pairs, traced, strict=True)
-        ]
-
-    # Abduction
-
-    def space(self, y: Any, length: int, context: Any = None) -> AbductionSpace:
-        """Return the sequences of `length` labels that entail `y`, or any target if None."""
-        observed = self.observe([y], [length], [context])
-        return AbductionSpace(observed, self.decode, len(self._label_set.labels))
-
-    def observe(
-        self, targets: Sequence[Any], lengths: ArrayLike, contexts: Sequence[Any] | None = None
-    ) -> Observations:
-        """Build the spaces of many targets at once, sharing all that they can."""
-        sizes = np.broadcast_to(np.asarray(lengths), len(targets))
-        if sizes.dtype.kind not in "iu" or sizes.min() < 1:
-            raise ValueError("A length must be a whole number, at least 1.")
-        contexts = [None] * len(targets) if contexts is None else contexts
-        goals = [self.normalise(as_target(target)) for target in targets]
-        return Observations.of(self._planner, goals, sizes.astype(np.int64), contexts)
+        return list(map(_likeliest, planner_of(self).answers(sequences, contexts)))
 
     def normalise(self, target: Any) -> Any:
         """Return `target` as `solve` would spell it."""
         return target
 
+    # Abduction, which is the solvers' work
+
+    def space(self, y: Any, length: int, context: Any = None) -> Any:
+        """Return the `AbductionSpace` of `length` labels that entail `y`, or any target if None."""
+        return self.observe([y], [length], [context]).space(0)
+
+    def observe(
+        self,
+        targets: Sequence[Any],
+        lengths: ArrayLike,
+        contexts: Sequence[Any] | None = None,
+        perceive: Callable[[Array], Array] | None = None,
+    ) -> Any:
+        """Return `Observations`: the spaces of many targets, built at once to share what they can.
+
+        `perceive(examples)` gives a model's stacked log probabilities. With it, the model's
+        likeliest sequences are put to the engine before a target is called impossible.
+        """
+        return planner_of(self).observe(self, targets, lengths, contexts, perceive)
+
     @property
-    def plans(self) -> dict[int, Plan]:
-        """The route taken for each sequence length so far."""
-        return dict(sorted(self._planner.plans.items()))
+    def plans(self) -> dict[int, Any]:
+        """The `Plan` of each sequence length so far: its route, and the reason."""
+        return dict(sorted(planner_of(self).plans.items()))
 
     def describe(self, length: int | None = None, context: Any = None) -> str:
         """Say which route each length takes and why, and how large the diagram is.
@@ -281,14 +303,7 @@ class KnowledgeBase(ABC):
             answers = kb.solve(sequences, [context] * len(sequences))
             targets = [target for row in answers for target in list(row)[:1]] or [None]
             self.observe(targets, length, [context] * len(targets))
-        store = self._planner.store
-        lines = [f"{self.name}: {len(self.labels)} labels, {type(self).__name__}"]
-        lines += [f"length {n}: {plan.route} ({plan.reason})" for n, plan in self.plans.items()]
-        if not self.plans:
-            lines.append("no space built yet: fit, or call describe(length=...)")
-        if any(plan.route != "search" for plan in self.plans.values()):
-            lines.append(f"diagram: {store.n_nodes:,} nodes, {store.n_edges:,} edges")
-        return "\n".join(lines)
+        return planner_of(self).describe()
 
     # Unknown facts
 
@@ -312,37 +327,25 @@ class KnowledgeBase(ABC):
     def variant(self, **attributes: Any) -> Self:
         """Return a copy with other attributes, and none of the compiled work."""
         other = object.__new__(type(self))
-        vars(other).update(vars(self), **attributes)
-        other._forget()
+        vars(other).update(vars(self), lineage=Lineage(), **attributes)
         return other
 
-    def _forget(self) -> None:
-        self._token = uuid.uuid4().hex
-        self._work: Planner | None = None
-        self._is_copy = False
-
-    @property
-    def _planner(self) -> Planner:
-        with _recent_lock:
-            if self._work is None:
-                self._work = _recent.get(self._token) or Planner(self)
-                if self._is_copy:
-                    _recent[self._token] = self._work
-                    _recent.move_to_end(self._token)
-                    while len(_recent) > 4:
-                        _recent.popitem(last=False)
-            return self._work
-
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_work": None, "_is_copy": True}
+        return dict(vars(self))
 
     def __sklearn_clone__(self) -> Self:
         return self
 
     def __deepcopy__(self, memo: dict) -> Self:
-        other = copy.copy(self)
-        other._work = self._planner
+        other = self.variant()
+        other.lineage = self.lineage
         return other
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name}, {len(self.labels)} labels)"
+
+
+def _likeliest(answers: Answers) -> Any:
+    if isinstance(answers, Mapping):
+        return max(answers, key=answers.__getitem__, default=None)
+    return next(iter(answers), None)

@@ -17,10 +17,16 @@ class Limits:
         trial whose outlook is bad.
     table
         Sequences that the engine may be asked about to tabulate one length.
+    calls
+        Sequences that the engine may be asked about to infer the diagrams of one length.
+    infer_seconds
+        Processor time for that inference, which only slow rules reach.
     queries
-        Sequences that a search may try for one example.
+        Sequences, or branches among factors, that a search may try for one example.
     inferences
         Inferences that a logic engine may make for one sequence. Past this, it raises.
+    seconds, megabytes
+        The time and memory that Python rules may take for one sequence. Past these, they raise.
     worlds
         Joint values of unknown facts. Past this, the knowledge base is refused.
     """
@@ -31,11 +37,15 @@ class Limits:
     queries: int = 1_000
     inferences: int = 10_000_000
     worlds: int = 4_096
+    calls: int = 3_000_000
+    infer_seconds: float = 20
+    seconds: float = 5
+    megabytes: int = 500
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            if not getattr(self, field.name) >= 1:
-                raise ValueError(f"Limits.{field.name} must be at least 1.")
+            if not getattr(self, field.name) > 0:
+                raise ValueError(f"Limits.{field.name} must be positive.")
 
     @property
     def early_work(self) -> int:

@@ -6,6 +6,7 @@ import bisect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from fractions import Fraction
 from functools import partial
 from typing import Any
@@ -24,7 +25,7 @@ class Float32(float):
     __slots__ = ()
 
 
-_NUMBERS = (int, float, Float32, Fraction, bool)
+_NUMBERS = (int, float, Float32, Fraction, Decimal, bool)
 _SIMPLE = frozenset({*_NUMBERS, str, type(None)})
 
 
@@ -69,7 +70,7 @@ class Matcher:
         """Return the exact range of numbers that match; None if only equality does."""
         if type(target) is int and self.tolerance == 0:
             return target, target
-        if type(target) not in _NUMBERS or target in (math.inf, -math.inf):
+        if not _is_finite(target):
             return None
         width = self.tolerance
         if type(target) is Float32:
@@ -93,9 +94,9 @@ class Matcher:
             return True
         if type(answer) is tuple and type(target) is tuple:
             return len(answer) == len(target) and all(map(self.matches, answer, target))
-        if type(answer) not in _NUMBERS or (
-            type(answer) is type(target) is int and self.tolerance < 1
-        ):
+        if type(answer) is type(target) is int and self.tolerance < 1:
+            return False
+        if not _is_finite(answer):
             return False
         window = self.window(target)
         return window is not None and window[0] <= answer <= window[1]
@@ -103,13 +104,17 @@ class Matcher:
     def total(self, answers: Answers, target: Any) -> float:
         """Return the log weight of a sequence, given all that it entails."""
         if not isinstance(answers, Mapping):
+            if len(answers) == 1:
+                return self.log_weight(answers[0], target)
             return max([self.log_weight(a, target) for a in answers], default=-math.inf)
-        terms = [math.log(p) + self.log_weight(a, target) for a, p in answers.items() if p > 0]
+        terms = [sym.log(p) + self.log_weight(a, target) for a, p in answers.items() if p > 0]
         return float(np.logaddexp.reduce(terms, initial=-math.inf))
 
     def condition(self, answers: Iterable[tuple[sym.Value, sym.Value]], target: Any) -> sym.Value:
         """Return when symbolic answers match or, if `is_soft`, their log weight."""
         if not self.is_soft:
+            if target is None:
+                return sym.any_([guard for guard, _ in answers])
             return sym.any_([sym.and_(guard, self._match(x, target)) for guard, x in answers])
         weigh, result = partial(_total_weight, self, target), -math.inf
         for guard, value in answers:
@@ -118,8 +123,6 @@ class Matcher:
         return result
 
     def _match(self, value: sym.Value, target: Any) -> sym.Value:
-        if target is None:
-            return True
         if type(value) is tuple:
             fits = type(target) is tuple and len(target) == len(value)
             return fits and sym.all_(map(self._match, value, target))
@@ -147,7 +150,7 @@ class AnswerIndex:
     def __init__(self, matcher: Matcher, answers: Iterable[Any]) -> None:
         self._matcher = matcher
         self._ids = {answer: i for i, answer in enumerate(answers)}
-        self._numbers = sorted(a for a in self._ids if type(a) in _NUMBERS and a == a)
+        self._numbers = sorted(filter(_is_finite, self._ids))
         self._inexact = matcher.tolerance >= 1 or any(map(_holds_float, self._ids))
 
     def find(self, target: Any) -> tuple[list[int], list[float]]:
@@ -170,9 +173,11 @@ class AnswerIndex:
         return ids, [0.0] * len(ids)
 
 
+def _is_finite(value: Any) -> bool:
+    return type(value) in _NUMBERS and value == value and abs(value) != math.inf
+
+
 def _holds_float(value: Any) -> bool:
-    return (
-        any(map(_holds_float, value))
-        if type(value) is tuple
-        else type(value) in (float, Float32, Fraction)
-    )
+    if type(value) is tuple:
+        return any(map(_holds_float, value))
+    return type(value) in _NUMBERS and not isinstance(value, int)

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray as Array
 
-from ablkit.spaces._table import spans
+from ablkit.spaces import spans
 
 from ._examples import Examples, n_rows, take
 

@@ -1,8 +1,26 @@
-"""Abduction spaces: building them from rules, and sweeping them."""
+"""Abduction spaces: the protocol that training sees, and the diagrams that most often serve it."""
 
-from ._batch import SpaceBatch
-from ._observations import Observations
-from ._planner import Plan
-from ._space import AbductionSpace
+from ._batch import SpaceBatch, offsets_of
+from ._diagram import DiagramBatch, Graph
+from ._observations import Catalogue, Observations
+from ._single import AbductionSpace
+from ._space import Diagram, Request, Space, SpaceList
+from ._store import EMPTY, Layer, Store, spans
 
-__all__ = ["AbductionSpace", "Observations", "Plan", "SpaceBatch"]
+__all__ = [
+    "EMPTY",
+    "AbductionSpace",
+    "Catalogue",
+    "Diagram",
+    "DiagramBatch",
+    "Graph",
+    "Layer",
+    "Observations",
+    "Request",
+    "Space",
+    "SpaceBatch",
+    "SpaceList",
+    "Store",
+    "offsets_of",
+    "spans",
+]

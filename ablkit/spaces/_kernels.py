@@ -15,19 +15,21 @@ spares numba's test for negative ones.
 import heapq
 
 import numpy as np
-from numba import njit, uintp
+from numba import uintp
 from numpy.typing import NDArray as Array
+
+from ablkit._jit import kernel
 
 _SAFE_SCORE = 100.0
 _SAFE_MASS = 1e100
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def gather(
     first: Array,
     cells: Array,
     children: Array,
-    end_weight: Array,
+    weights: Array,
     roots: Array,
     priors: Array,
     base: Array,
@@ -40,15 +42,15 @@ def gather(
     """Copy what each row of `roots` reaches in a store into `edges`, breadth first.
 
     Returns the number of edges, or -1 if they do not fit. `slot` needs no clearing: an
-    entry counts only if `origin` points back at it.
+    entry counts only if `origin` points back at it. An example's last node is its sink.
     """
     n_edges = n_nodes = 0
     for example in range(roots.shape[0]):
         root = node = n_nodes
         start = base[example]
-        origin[root] = sink = -1
+        origin[root] = -1
         n_nodes += 1
-        while node < n_nodes and node != sink:
+        while node < n_nodes:
             for option in range(roots.shape[1] if node == root else 1):
                 source = roots[example, option] if node == root else origin[node]
                 if source < 0:
@@ -58,33 +60,26 @@ def gather(
                 prior = priors[example, option] if node == root else 0.0
                 for edge in range(uintp(first[source]), uintp(first[source + 1])):
                     child, at = uintp(children[edge]), uintp(n_edges)
-                    target, weight[at] = slot[child], prior
+                    target = slot[child]
                     if not (root <= target < n_nodes and uintp(origin[uintp(target)]) == child):
-                        if first[child] < first[child + uintp(1)]:
-                            slot[child] = target = n_nodes
-                            origin[target] = child
-                            n_nodes += 1
-                        else:
-                            if sink < 0:
-                                sink = n_nodes
-                                origin[sink] = -1
-                                n_nodes += 1
-                            target = sink
-                            weight[at] += end_weight[child]
+                        slot[child] = target = n_nodes
+                        origin[target] = child
+                        n_nodes += 1
                     edges[0, at] = node
                     edges[1, at] = target
                     edges[2, at] = start + cells[edge]
+                    weight[at] = prior + weights[edge] if weights.size else prior
                     n_edges += 1
             node += 1
-        if sink < 0:
-            sink = n_nodes
+        if n_nodes == root + 1:
+            origin[n_nodes] = -1
             n_nodes += 1
         ends[0, example] = root
-        ends[1, example] = sink
+        ends[1, example] = n_nodes - 1
     return n_edges
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def sweep(
     source: Array,
     target: Array,
@@ -142,7 +137,7 @@ def sweep(
         out[uintp(cell[edge])] += amount
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def follow(
     source: Array, target: Array, cell: Array, labels: Array, n_labels: int, reached: Array
 ) -> None:
@@ -152,7 +147,35 @@ def follow(
             reached[target[edge]] = True
 
 
-@njit(cache=True, nogil=True)
+@kernel
+def draw(
+    source: Array,
+    target: Array,
+    cell: Array,
+    share: Array,
+    luck: Array,
+    n_labels: int,
+    reached: Array,
+    out: Array,
+) -> None:
+    """Leave each `reached` node by one edge, in proportion to its share, and write its label.
+
+    `luck` has an exponential variate for each edge, and the highest share for its luck wins.
+    """
+    start = 0
+    while start < source.size:
+        stop, best, top = start, -1, 0.0
+        while stop < source.size and source[stop] == source[start]:
+            if share[stop] > top * luck[stop]:
+                best, top = stop, share[stop] / luck[stop]
+            stop += 1
+        if reached[source[start]] and best >= 0:
+            reached[target[best]] = True
+            out[cell[best] // n_labels] = cell[best] % n_labels
+        start = stop
+
+
+@kernel
 def best_paths(
     first: Array,
     target: Array,

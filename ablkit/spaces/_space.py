@@ -1,9 +1,11 @@
-"""The abduction space of one target."""
+"""What a solver returns for a goal, and how several of those become a batch."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+import copy
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,78 +13,192 @@ from numpy.typing import NDArray as Array
 
 from ablkit.exceptions import LimitError
 
-from ._batch import SpaceBatch, check_scores
-from ._observations import Observations
+from ._batch import SpaceBatch
+from ._diagram import DiagramBatch, Graph
+from ._store import EMPTY, Store, spans
+
+_LISTED = 64
+"""The fewest candidates that stand in for a space without a diagram, to find the near ones."""
+
+_MOST_LISTED = 1_000_000
+
+_CHANGE = 1e4
+"""A score for changing one label that outweighs any difference in log probability."""
 
 
-class AbductionSpace:
-    """The label sequences that entail one target. `KnowledgeBase.space` builds it.
-
-    `log_proba` is a (length, labels) array with columns in the order of `kb.labels`.
-    `mask` is a Boolean array of that shape, or one row, and False rules a label out.
+@dataclass(frozen=True)
+class Request:
+    """What is known when a batch of spaces is asked for.
 
     Attributes
     ----------
-    exact : bool
-        False if the space is searched under a budget, so that results come from the
-        candidates found.
-    finished : bool
-        Whether the latest call proved its candidates to be the best. Always True for an
-        exact space.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from ablkit import load_kb
-    >>> space = load_kb(sum, labels=range(3)).space(3, length=2)
-    >>> space.count()
-    2
-    >>> space.best(np.log([[0.1, 0.8, 0.1], [0.3, 0.4, 0.3]]))
-    [1, 2]
+    offsets, n_labels
+        The layout, as in `SpaceBatch`.
+    log_proba
+        The model's log probabilities, or None.
+    wanted
+        How many of the best candidates matter.
+    rng
+        The generator of a training run, in which a rough answer soon is worth more than the
+        best one late; else None.
+    memory
+        Where a solver keeps what it finds out in the course of one fit.
     """
 
-    def __init__(
-        self, observed: Observations, decode: Callable[[Array], list], n_labels: int
-    ) -> None:
-        self._observed, self._decode = observed, decode
-        self._shape = int(observed.lengths[0]), n_labels
-        self.exact = self.finished = bool(observed.exact[0])
+    offsets: Array
+    n_labels: int
+    log_proba: Array | None
+    wanted: int
+    rng: np.random.Generator | None
+    memory: dict[Hashable, Any]
 
-    def count(self, mask: ArrayLike | None = None) -> int:
-        """Return the exact number of sequences."""
-        if not self.exact:
-            raise LimitError(
-                "A searched space cannot be counted; kb.describe() says why it is searched."
-            )
-        return self._prepare(np.zeros(self._shape), mask)[0].count()[0]
+    def part(self, examples: Array) -> tuple[Request, Array]:
+        """Return the request for some of the examples, and their stacked positions."""
+        lengths = np.diff(self.offsets)[examples]
+        rows = spans(self.offsets[examples], lengths)
+        log_proba = None if self.log_proba is None else self.log_proba[rows]
+        return replace(self, offsets=np.append(0, lengths.cumsum()), log_proba=log_proba), rows
 
-    def best(self, log_proba: ArrayLike, mask: ArrayLike | None = None) -> list[Any] | None:
-        """Return the most probable sequence, or None if there is none."""
-        spaces, scores = self._prepare(log_proba, mask)
-        codes = spaces.best(scores)
-        return self._decode(codes) if codes[0] >= 0 else None
 
-    def marginals(self, log_proba: ArrayLike, mask: ArrayLike | None = None) -> Array:
-        """Return the posterior of each label at each position; zeros if there is no sequence."""
-        spaces, scores = self._prepare(log_proba, mask, wanted=32)
-        return spaces.marginals(scores)
+class Space:
+    """The sequences that entail one goal. Subclass it, and write `sweep` and `top_k`.
 
-    def top_k(self, log_proba: ArrayLike, k: int, mask: ArrayLike | None = None) -> list[list[Any]]:
-        """Return up to `k` sequences, the most probable first."""
-        spaces, scores = self._prepare(log_proba, mask, wanted=max(k, 1))
-        codes, totals = spaces.top_k(scores, min(k, max(1, spaces.count()[0])) if k > 1000 else k)
-        return self._decode(codes[totals[:, 0] > -np.inf])
+    Their `scores` have a row for each position and a column for each label. A sequence scores
+    the sum of its labels' scores plus its log weight, and `-inf` rules a label out.
+    """
 
-    def log_likelihood(self, log_proba: ArrayLike, mask: ArrayLike | None = None) -> float:
-        """Return the log probability of the target."""
-        spaces, scores = self._prepare(log_proba, mask, wanted=32)
-        return float(spaces.log_total(scores)[0])
+    __slots__ = ()
 
-    def _prepare(
-        self, log_proba: ArrayLike, mask: ArrayLike | None, wanted: int = 1
-    ) -> tuple[SpaceBatch, Array]:
-        scores = check_scores(log_proba, *self._shape)
-        allowed = None if mask is None else np.broadcast_to(np.asarray(mask, bool), self._shape)
-        spaces = self._observed.spaces(scores, allowed, wanted=wanted)
-        self.finished = bool(spaces.finished[0])
-        return spaces, scores
+    exact: bool = True
+    """Whether totals, marginals and the best candidates are right, and not estimates."""
+
+    is_empty: bool = False
+    """True only if it is certain that no sequence entails the goal."""
+
+    def sweep(self, scores: Array) -> tuple[float, Array]:
+        """Return the log of the sum of `exp(score)`, and the posterior of each cell.
+
+        An empty space gives `-inf` and zeros.
+        """
+        raise NotImplementedError
+
+    def top_k(self, scores: Array, k: int) -> tuple[Array, Array]:
+        """Return at most `k` rows of label indices, the best first, and their scores."""
+        raise NotImplementedError
+
+    def count(self, allowed: Array) -> int:
+        """Return the number of sequences within a mask. Override it if they are many."""
+        scores, k = np.where(allowed, 0.0, -np.inf), _LISTED
+        while (found := np.count_nonzero(np.isfinite(self.top_k(scores, k)[1]))) == k:
+            k *= 8
+            if k > _MOST_LISTED:
+                raise LimitError(
+                    f"{type(self).__name__} needs a count method for so many sequences."
+                )
+        return int(found)
+
+    @property
+    def family(self) -> Any:
+        """Spaces of one family can be stacked together."""
+        return type(self)
+
+    @classmethod
+    def stack(cls, spaces: Sequence[Self], request: Request) -> SpaceBatch:
+        """Return spaces of one family as a batch. Override it to answer them all at once."""
+        return SpaceList(spaces, request)
+
+
+@dataclass(frozen=True, slots=True)
+class Diagram(Space):
+    """An exact space that is a root in a store."""
+
+    store: Store
+    root: int
+
+    @property
+    def is_empty(self) -> bool:  # type: ignore[override]
+        """Whether it has no path."""
+        return self.root == EMPTY
+
+    @property
+    def family(self) -> Store:
+        """Its store."""
+        return self.store
+
+    @classmethod
+    def stack(cls, spaces: Sequence[Self], request: Request) -> DiagramBatch:
+        """Lay the diagrams out side by side."""
+        roots = np.array([space.root for space in spaces])
+        graph = Graph.gather(spaces[0].store, roots, request.offsets[:-1])
+        return DiagramBatch(graph, request.offsets, request.n_labels)
+
+
+class SpaceList(SpaceBatch):
+    """Spaces without diagrams, answered one after another. A restriction masks their scores."""
+
+    def __init__(self, spaces: Sequence[Any], request: Request) -> None:
+        super().__init__(request.offsets, request.n_labels, np.array([s.exact for s in spaces]))
+        self.spaces, self.request = spaces, request
+        self.allowed = np.ones(self.shape, bool)
+        self.rows = list(map(slice, self.offsets[:-1].tolist(), self.offsets[1:].tolist()))
+
+    def _checked(self, scores: ArrayLike) -> Array:
+        return np.where(self.allowed, super()._checked(scores), -np.inf)
+
+    def _sweep(self, scores: Array) -> tuple[Array, Array]:
+        totals, marginals = np.empty(len(self)), np.empty(self.shape)
+        for example, rows in enumerate(self.rows):
+            totals[example], marginals[rows] = self._sweep_one(example, scores[rows])
+        return totals, marginals
+
+    def _top_k(self, scores: Array, k: int) -> tuple[Array, Array]:
+        labels, totals = self._no_candidates(k)
+        for example, rows in enumerate(self.rows):
+            codes, values = self._top_k_one(example, scores[rows], k)
+            if count := np.count_nonzero(np.asarray(values) > -np.inf):
+                labels[:count, rows], totals[:count, example] = codes[:count], values[:count]
+        return labels, totals
+
+    def _sweep_one(self, example: int, scores: Array) -> tuple[float, Array]:
+        return self.spaces[example].sweep(scores)
+
+    def _top_k_one(self, example: int, scores: Array, k: int) -> tuple[Array, Array]:
+        return self.spaces[example].top_k(scores, k)
+
+    def restrict(self, allowed: Array) -> Self:
+        """Narrow the mask."""
+        other = copy.copy(self)
+        other.allowed = self.allowed & allowed
+        return other
+
+    def near(
+        self, labels: Array, slack: int | None = 0, limit: ArrayLike | None = None
+    ) -> SpaceBatch:
+        """List the nearest candidates, the likeliest of equally near ones first."""
+        if slack is None and limit is None:
+            return self
+        penalty = _CHANGE if self.exact.all() else 0.0
+        return self._listed(np.where(self.one_hot(labels), 0.0, -penalty)).near(
+            labels, slack, limit
+        )
+
+    def count(self) -> list[int]:
+        """Ask the spaces, or count what a search finds."""
+        if not self.exact.all():
+            return self._listed(0.0).count()
+        return [s.count(self.allowed[rows]) for s, rows in zip(self.spaces, self.rows, strict=True)]
+
+    def _listed(self, bonus: Array | float) -> DiagramBatch:
+        """Return the candidates that the model finds likeliest, with a bonus on its scores."""
+        guide = self.request.log_proba
+        scores = bonus + (np.zeros(self.shape) if guide is None else np.maximum(guide, -_CHANGE))
+        labels, totals = self.top_k(scores, max(_LISTED, self.request.wanted))
+        store, roots = Store(self.n_labels), []
+        for example, rows in enumerate(self.rows):
+            found = totals[:, example] > -np.inf
+            codes = labels[found, rows]
+            own = np.take_along_axis(scores[rows], codes.T, axis=1).sum(axis=0)
+            weights = np.round(totals[found, example] - own, 6)
+            roots += store.add_sequences(np.zeros(len(codes)), 1, codes, weights).tolist()
+        graph = Graph.gather(store, np.array(roots), self.offsets[:-1])
+        return DiagramBatch(graph, self.offsets, self.n_labels, np.zeros(len(self), bool))

@@ -1,182 +1,133 @@
-"""Layered decision diagrams: how they are built, reduced and kept."""
+"""Layered decision diagrams, reduced and kept for later batches."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray as Array
 
-from ._graph import Graph
-from ._table import spans
-
 EMPTY = -1
 """The root of a space with no sequence in it."""
 
+_SINK = 0
 
-@dataclass(frozen=True)
-class Layers:
-    """An unreduced diagram with many roots.
 
-    `children[i][node, label]` is the node of the next layer that follows from giving
-    position `order[i]` that label, or -1. Below the last layer come the `log_weights`.
+def spans(starts: Array, lengths: Array) -> Array:
+    """Concatenate `arange(start, start + length)` over both arrays."""
+    stops = np.cumsum(lengths)
+    return np.repeat(starts - stops + lengths, lengths) + np.arange(stops[-1] if len(stops) else 0)
+
+
+class Layer(NamedTuple):
+    """The edges that leave one layer of nodes, those of each node together.
+
+    `degrees` counts each node's edges. An edge's cell is `position * n_labels + label`, and
+    its child a node of the next layer. The last layer's children are the sink, whatever they say.
     """
 
-    order: Sequence[int]
-    roots: Array
-    children: list[Array]
-    log_weights: Array
-
-    @classmethod
-    def of_rows(
-        cls, owners: Array, n_roots: int, codes: Array, log_weights: Array, n_labels: int
-    ) -> Layers:
-        """Build one prefix tree for each root from its distinct rows of `codes`."""
-        weights, ends = np.unique(log_weights, return_inverse=True)
-        children, nodes, width = [], owners, n_roots
-        for position in range(codes.shape[1]):
-            layer = np.full(width * n_labels, -1, np.int32)
-            cells = nodes.astype(np.int64) * n_labels + codes[:, position]
-            layer[cells] = ends
-            if position < codes.shape[1] - 1:
-                used = np.flatnonzero(layer >= 0)
-                layer[used] = np.arange(len(used))
-                nodes, width = layer[cells], len(used)
-            children.append(layer.reshape(-1, n_labels))
-        return cls(range(codes.shape[1]), np.arange(n_roots), children, weights)
-
-    @property
-    def n_nodes(self) -> int:
-        """The number of nodes."""
-        return sum(map(len, self.children))
-
-
-class _Layer(NamedTuple):
-    """Reduced nodes, numbered from the ends upwards, and their edges."""
-
-    nodes: slice
     degrees: Array
     cells: Array
     children: Array
+    log_weights: Array | None = None
 
 
 class Store:
-    """The nodes of all the diagrams of one knowledge base. It only ever grows."""
+    """The nodes of many diagrams. It only ever grows.
+
+    The edges of node `i` are `first[i]:first[i + 1]`. `weights` is empty while all are 0.
+    """
 
     def __init__(self, n_labels: int) -> None:
         self.n_labels = n_labels
-        self.n_nodes = self.n_edges = 0
-        self._first = np.zeros(1, np.int64)
-        self._end_weight = np.zeros(0)
-        self._cells = np.zeros(0, np.int32)
-        self._children = np.zeros(0, np.int32)
-        self._edges_per_example = 64
+        self.n_nodes, self.n_edges = 1, 0
+        self.first = np.zeros(2, np.int64)
+        self.cells = np.zeros(0, np.int32)
+        self.children = np.zeros(0, np.int32)
+        self.weights = np.zeros(0)
+        self.usual_edges = 64
+        """How many edges to expect below one root, going by the last batch."""
 
-    def add(self, layers: Layers, allowed: Array | None = None) -> Array:
-        """Drop dead ends, merge equal nodes and keep the rest. Returns the roots."""
-        weights, ids = np.unique(layers.log_weights, return_inverse=True)
-        ids[layers.log_weights == -np.inf] = EMPTY
-        count, reduced = len(weights), []
-        for position, layer in zip(layers.order[::-1], layers.children[::-1], strict=True):
-            rows = np.append(ids, EMPTY).astype(np.int32)[layer]
-            if allowed is not None:
-                rows[:, ~allowed[position]] = EMPTY
-            live = np.flatnonzero(rows.max(axis=1, initial=EMPTY) >= 0)
-            keys = rows[live].view(f"V{4 * self.n_labels}").ravel()
-            _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-            rows = rows[live[first]]
-            node, label = np.nonzero(rows >= 0)
-            degrees = np.bincount(node, minlength=len(rows))
-            cells = (position * self.n_labels + label).astype(np.int32)
-            reduced.append(
-                _Layer(slice(count, count + len(rows)), degrees, cells, rows[node, label])
-            )
-            ids = np.full(len(layer), EMPTY)
-            ids[live] = count + inverse
-            count += len(rows)
-        return self._keep(weights, reduced, np.append(ids, EMPTY)[layers.roots])
+    def add(self, layers: Sequence[Layer], roots: Array) -> Array:
+        """Reduce and keep a diagram. Returns the roots, given as nodes of the first layer or -1.
 
-    def _keep(self, weights: Array, layers: list[_Layer], roots: Array) -> Array:
-        """Store the ends and the layers above them, with the nodes of each root together.
-
-        A training step finds the caches cold, so scattered nodes would cost more than the sweep.
+        A training step finds the caches cold, so the nodes of each root are stored together.
         """
-        degrees = np.concatenate([np.zeros(len(weights), int), *(x.degrees for x in layers)])
-        owner = np.arange(len(degrees))
-        for layer in reversed(layers):
-            owner[layer.children] = np.repeat(owner[layer.nodes], layer.degrees)
-        order = np.sort(owner * len(owner) + np.arange(len(owner)))[::-1] % len(owner)
-        ids = np.full(len(order) + 1, EMPTY)
-        ids[order] = self._reserve(degrees[order])
-        self._end_weight[ids[: len(weights)]] = weights
-        for layer in layers:
-            edges = spans(self._first[ids[layer.nodes]], layer.degrees)
-            self._cells[edges], self._children[edges] = layer.cells, ids[layer.children]
+        from . import _reduction
+
+        first, cells, children, weights = _flatten(layers)
+        same, degrees = _reduction.merge(first, cells, children, weights)
+        roots = np.append(same, EMPTY)[roots]
+        kept = _reduction.reachable(first, degrees, children, roots)
+        ids = np.full(len(same) + 1, EMPTY)
+        ids[len(same) - 1] = _SINK
+        ids[kept] = self.n_nodes + np.arange(len(kept))
+        edges = spans(first[kept], degrees[kept])
+        self._append(degrees[kept], cells[edges], ids[children[edges]], weights[edges])
         return ids[roots]
 
-    def unite(self, first: int, second: int) -> int:
-        """Return a root for two spaces that share no sequence."""
-        if EMPTY in (first, second):
-            return max(first, second)
-        edges = np.r_[
-            slice(*self._first[first : first + 2]), slice(*self._first[second : second + 2])
-        ]
-        root = int(self._reserve(np.array([len(edges)]))[0])
-        new = slice(self._first[root], self.n_edges)
-        self._cells[new], self._children[new] = self._cells[edges], self._children[edges]
-        return root
-
-    def _reserve(self, degrees: Array) -> Array:
-        """Make room for nodes with so many edges each, and return their numbers."""
-        nodes, edges = self.n_nodes + len(degrees), self.n_edges + int(degrees.sum())
-        self._first = _grown(self._first, nodes + 1)
-        self._end_weight = _grown(self._end_weight, nodes)
-        self._cells, self._children = _grown(self._cells, edges), _grown(self._children, edges)
-        self._first[self.n_nodes + 1 : nodes + 1] = self.n_edges + np.cumsum(degrees)
-        ids = np.arange(self.n_nodes, nodes)
-        self.n_nodes, self.n_edges = nodes, edges
-        return ids
-
-    def graph(self, roots: Array, starts: Array, priors: Array | None = None) -> Graph:
-        """Lay out one diagram for each example, whose first position is at `starts`.
-
-        An example with a row of roots gets their union, each weighted by its log prior.
-        """
-        from . import _kernels  # Late, because numba is slow to import.
-
-        count = len(roots)
-        roots = np.ascontiguousarray(roots, np.int64).reshape(count, -1)
-        priors = np.zeros(roots.shape) if priors is None else np.ascontiguousarray(priors)
-        ends = np.empty((2, count), np.int64)
-        while True:
-            room = min(self._edges_per_example, self.n_edges * roots.shape[1] + 1) * count
-            edges, weight = np.empty((3, room), np.int64), np.empty(room)
-            used = _kernels.gather(
-                self._first,
-                self._cells,
-                self._children,
-                self._end_weight,
-                roots,
-                priors,
-                starts * self.n_labels,
-                np.empty(self.n_nodes, np.int32),
-                np.empty(room + 2 * count, np.int32),
-                edges,
-                weight,
-                ends,
+    def add_sequences(self, owners: Array, n_roots: int, codes: Array, log_weights: Array) -> Array:
+        """Keep distinct rows of label indices, each under the root that `owners` names."""
+        layers, nodes, width = [], owners.astype(np.int64), n_roots
+        for position in range(codes.shape[1]):
+            edges, nodes = np.unique(
+                nodes * self.n_labels + codes[:, position], return_inverse=True
             )
-            if used >= 0:
-                self._edges_per_example = 64 + 2 * used // count
-                source, target, cell = edges[:, :used]
-                return Graph(source, target, cell, weight[:used], ends, int(ends[1, -1]) + 1)
-            self._edges_per_example = 4 * room // count
+            parents, labels = np.divmod(edges, self.n_labels)
+            degrees = np.bincount(parents, minlength=width)
+            width = len(edges)
+            layers.append(Layer(degrees, position * self.n_labels + labels, np.arange(width)))
+        last_weights = np.empty(width)
+        last_weights[nodes] = log_weights
+        layers[-1] = layers[-1]._replace(log_weights=last_weights)
+        return self.add(layers, np.arange(n_roots))
+
+    def unite(self, roots: Array, log_weights: Array | float = 0.0) -> int:
+        """Return one root for several weighted spaces that share no sequence."""
+        log_weights = np.broadcast_to(log_weights, len(roots))[roots != EMPTY]
+        roots = roots[roots != EMPTY]
+        if len(roots) < 2 and not log_weights.any():
+            return int(roots.max(initial=EMPTY))
+        degrees = self.first[roots + 1] - self.first[roots]
+        edges = spans(self.first[roots], degrees)
+        weights = np.repeat(log_weights, degrees) + (
+            self.weights[edges] if self.weights.size else 0
+        )
+        self._append(np.array([len(edges)]), self.cells[edges], self.children[edges], weights)
+        return self.n_nodes - 1
+
+    def _append(self, degrees: Array, cells: Array, children: Array, weights: Array) -> None:
+        self.first = _written(self.first, self.n_nodes + 1, self.n_edges + np.cumsum(degrees))
+        self.cells = _written(self.cells, self.n_edges, cells)
+        self.children = _written(self.children, self.n_edges, children)
+        if self.weights.size or weights.any():
+            self.weights = _written(self.weights, self.n_edges, weights)
+        self.n_nodes += len(degrees)
+        self.n_edges += len(cells)
 
 
-def _grown(array: Array, size: int) -> Array:
-    if size <= len(array):
-        return array
-    larger = np.empty(2 * size, array.dtype)
-    larger[: len(array)] = array
-    return larger
+def _flatten(layers: Sequence[Layer]) -> tuple[Array, Array, Array, Array]:
+    """Put the nodes of all layers in one run, with the sink last."""
+    sizes = [len(layer.cells) for layer in layers]
+    next_layers = np.cumsum([len(layer.degrees) for layer in layers])
+    first = np.concatenate([[0], *(layer.degrees for layer in layers), [0]]).cumsum()
+    cells = np.concatenate([layer.cells for layer in layers]).astype(np.int32)
+    children = np.concatenate([layer.children for layer in layers]).astype(np.int32)
+    children[len(children) - sizes[-1] :] = 0
+    children += np.repeat(next_layers.astype(np.int32), sizes)
+    weights = np.zeros(len(cells))
+    for layer, stop in zip(layers, np.cumsum(sizes).tolist(), strict=True):
+        if layer.log_weights is not None:
+            weights[stop - len(layer.cells) : stop] = layer.log_weights
+    return first, cells, children, weights
+
+
+def _written(array: Array, start: int, values: Array) -> Array:
+    """Write `values` from `start` on, in a larger array if need be."""
+    stop = start + len(values)
+    if stop > len(array):
+        array, smaller = np.zeros(stop + stop // 2, array.dtype), array
+        array[: len(smaller)] = smaller
+    array[start:stop] = values
+    return array

@@ -124,7 +124,7 @@ def sweep(args):
             [add(rng.integers(10, size=length).tolist())] * 64, length
         )
         scores = np.log(rng.dirichlet(np.ones(10), 64 * length))
-        graph = observed[:1].spaces()._graph
+        graph = observed[:1].spaces().graph
         edges = np.stack([graph.source, graph.target, graph.cell], axis=1)[::-1].tolist()
         theirs = drive(
             "klay",

@@ -11,21 +11,18 @@ import heapq
 import math
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray as Array
 
 from ablkit import symbolic as sym
 from ablkit.exceptions import LimitError
-from ablkit.knowledge._limits import Limits
+from ablkit.knowledge import KnowledgeBase, Limits
+from ablkit.spaces import EMPTY, Store
 
+from .._transitions import Step, Transitions
 from ._equation import expand_equations
 from ._ordering import candidate_orders
-from ._store import EMPTY, Layers, Store
-
-if TYPE_CHECKING:
-    from ablkit.knowledge import KnowledgeBase
 
 _TRIAL_ROOTS = 4
 _EXPRESSIONS_PER_NODE = 2
@@ -40,21 +37,21 @@ class TrialLimitError(LimitError):
 
 def compile_into(
     store: Store, pool: sym.Pool, values: Sequence[sym.Value], kb: KnowledgeBase, cap: float
-) -> list[int]:
+) -> Array:
     """Compile conditions or log weights, and return their roots in `store`.
 
     Raises `LimitError` past the knowledge base's limits, or once `cap` steps of work are spent.
     """
     roots = np.full(len(values), EMPTY)
-    for indices, layers in _diagrams(pool, values, kb.limits, cap):
-        roots[indices] = store.add(layers, kb.allowed(pool.length))
-    return roots.tolist()
+    for indices, diagram in expand(pool, values, range(pool.length), kb.limits, cap):
+        roots[indices] = diagram.stored(store, kb.domains(pool.length))
+    return roots
 
 
-def _diagrams(
-    pool: sym.Pool, roots: Sequence[sym.Value], limits: Limits, cap: float
-) -> Iterator[tuple[list[int], Layers]]:
-    """Yield indices into `roots`, with the diagram of those roots."""
+def expand(
+    pool: sym.Pool, roots: Sequence[sym.Value], positions: Sequence[int], limits: Limits, cap: float
+) -> Iterator[tuple[list[int], Transitions]]:
+    """Yield indices into `roots`, with the diagram of those roots over `positions`."""
     equations: dict[sym.Expr, dict[int, int]] = {}
     general = []
     for index, root in enumerate(roots):
@@ -64,12 +61,14 @@ def _diagrams(
         else:
             equations.setdefault(equation[0], {})[index] = equation[1]
     for body, totals in equations.items():
-        yield list(totals), expand_equations(body, list(totals.values()), limits.nodes)
+        yield list(totals), expand_equations(body, list(totals.values()), positions, limits.nodes)
     if general:
-        yield general, _compile(pool, [roots[index] for index in general], limits, cap)
+        yield general, _compile(pool, [roots[index] for index in general], positions, limits, cap)
 
 
-def _compile(pool: sym.Pool, roots: list[sym.Value], limits: Limits, cap: float) -> Layers:
+def _compile(
+    pool: sym.Pool, roots: list[sym.Value], positions: Sequence[int], limits: Limits, cap: float
+) -> Transitions:
     different = list(dict.fromkeys(root for root in roots if type(root) is sym.Expr))
     few = len(different) <= _TRIAL_ROOTS
     pool.budget = min(limits.work, cap)
@@ -77,7 +76,7 @@ def _compile(pool: sym.Pool, roots: list[sym.Value], limits: Limits, cap: float)
     sample = roots if few else different[:: len(different) // _TRIAL_ROOTS][:_TRIAL_ROOTS]
     runs = [
         _Run(pool, sample, order, limits.nodes, patience)
-        for order in candidate_orders(sample, pool.length)
+        for order in candidate_orders(sample, positions)
     ]
     try:
         winner, trial = _race(runs)
@@ -95,7 +94,7 @@ def _compile(pool: sym.Pool, roots: list[sym.Value], limits: Limits, cap: float)
     return _race([_Run(pool, roots, trial.order, max_nodes, patience)])[1]
 
 
-def _race(runs: list[_Run]) -> tuple[_Run, Layers]:
+def _race(runs: list[_Run]) -> tuple[_Run, Transitions]:
     """Advance the run that has cost least, until one ends. The first gets a head start."""
     queue = [(0.0, index, run.steps()) for index, run in enumerate(runs)]
     while True:
@@ -131,21 +130,22 @@ class _Run:
     work: float = 0.0
     expanded: int = 0
 
-    def steps(self) -> Generator[None, None, Layers]:
+    def steps(self) -> Generator[None, None, Transitions]:
         """Build the diagram, pausing after every few nodes."""
-        pool, size, states = self.pool, self.pool.sizes[0], _States()
+        pool, states = self.pool, _States()
         root_ids = np.array([states[root] for root in self.roots])
-        children: list[Array] = []
+        steps: list[Step] = []
         for depth, position in enumerate(self.order):
             current, states = states.remainders(), _States()
             if self.expanded + len(current) > self.max_nodes:
                 raise LimitError("the diagram passed its node limit")
+            size = pool.sizes[position]
             layer: list[int] = []
             memo: dict[sym.Expr, Sequence[sym.Value]] = {}
             before, later = self.work, len(self.order) - depth - 1
             for count, state in enumerate(current, 1):
                 layer += map(states.__getitem__, sym.cofactors(state, position, size, memo))
-                pool.spend(2)
+                pool.spend(2 + size // 16)
                 self.expanded += 1
                 if count % 4 == 1:
                     yield
@@ -153,9 +153,9 @@ class _Run:
                         rate = (self.work - before) / count
                         width = len(current) * min(1.0, len(states) / count)
                         self._check(rate * (len(current) - count), rate * width * later / 2)
-            children.append(np.array(layer, np.int32).reshape(-1, size))
+            steps.append(Step.of_table(position, np.array(layer, np.int32).reshape(-1, size)))
         weights = np.array([*map(_log_weight, states.remainders())])
-        return Layers(self.order, root_ids, children, weights)
+        return Transitions(root_ids, steps, weights)
 
     def _check(self, this_layer: float, later_layers: float) -> None:
         left = self.pool.budget - this_layer
@@ -180,21 +180,18 @@ class _States(dict):
 
 
 def _log_weight(state: sym.Value) -> float:
-    if type(state) is float:
-        return state
-    chance = sym.probability(state)
-    return math.log(chance) if chance > 0 else -math.inf
+    return state if type(state) is float else sym.log_probability(state)
 
 
-def _forecast(trial: Layers, n_roots: int) -> float:
+def _forecast(trial: Transitions, n_roots: int) -> float:
     """Return the nodes of `n_roots` roots, if each adds as many as a trial root has to itself."""
-    marks: Array = np.zeros(len(trial.children[0]), np.int64)
+    marks: Array = np.zeros(trial.steps[0].width, np.int64)
     marks[trial.roots] = 1 << np.arange(len(trial.roots))
-    unshared = 0
-    for layer in trial.children:
+    n_nodes = unshared = 0
+    for step in trial.steps:
+        n_nodes += step.width
         unshared += int(np.count_nonzero(marks & (marks - 1) == 0))
-        node, label = np.nonzero(layer >= 0)
-        below = np.zeros(layer.max(initial=-1) + 1, np.int64)
-        np.bitwise_or.at(below, layer[node, label], marks[node])
+        below = np.zeros(step.children.max(initial=-1) + 1, np.int64)
+        np.bitwise_or.at(below, step.children, marks[step.nodes])
         marks = below
-    return trial.n_nodes + unshared * (n_roots / len(trial.roots) - 1)
+    return n_nodes + unshared * (n_roots / len(trial.roots) - 1)

@@ -36,7 +36,12 @@ class Case(NamedTuple):
 
 
 class Goal(NamedTuple):
-    """A target to explain."""
+    """A `target` to explain, and the `case` in which it was seen. None stands for any answer."""
 
     case: Case
     target: Any
+
+    @property
+    def context(self) -> Any:
+        """The example's context as the user gave it, or None."""
+        return self.case.facts

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from ablkit import symbolic as sym
 
 
-def candidate_orders(roots: Sequence[sym.Value], length: int) -> list[tuple[int, ...]]:
+def candidate_orders(roots: Sequence[sym.Value], positions: Sequence[int]) -> list[tuple[int, ...]]:
     """List orders worth trying, the likeliest first.
 
     They are: as written; by rising place value, which lets a modulus prune; by first
@@ -15,16 +15,16 @@ def candidate_orders(roots: Sequence[sym.Value], length: int) -> list[tuple[int,
     """
     nodes = list(_walk(roots))
     used = [sym.variable_of(node) for node in nodes if sym.is_table(node)]
-    first_use = [i for i in dict.fromkeys([*used, *range(length)]) if i < length]
-    place = [0] * length
+    place = dict.fromkeys(positions, 0)
+    first_use = [i for i in dict.fromkeys([*used, *positions]) if i in place]
     for node in nodes:
         for term, weight in sym.terms_of(node):
-            if term is not node and (variable := sym.variable_of(term)) < length:
+            if term is not node and (variable := sym.variable_of(term)) in place:
                 place[variable] = max(place[variable], abs(weight))
-    written = list(range(length))
+    written = list(positions)
     by_place = sorted(first_use, key=place.__getitem__)
     orders = [written, first_use, written[::-1], first_use[::-1]]
-    if max(place) > 10 * length:
+    if max(place.values()) > 10 * len(place):
         orders = [by_place, by_place[::-1], *orders]
     return list(dict.fromkeys(map(tuple, orders)))
 

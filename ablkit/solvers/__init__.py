@@ -1,0 +1,30 @@
+"""Solvers: the ways to answer an abduction space, and the choice among them."""
+
+from ablkit.extension import Register, hookimpl
+
+from ._engine import Engine
+from ._goal import Goal
+from ._planner import Plan
+from ._solver import DeclinedError, DisagreementError, LostTrackError, Solver, TooLargeError
+from .compile import Compile
+from .search import Search
+from .tabulate import Tabulate
+
+__all__ = [
+    "DeclinedError",
+    "DisagreementError",
+    "Engine",
+    "Goal",
+    "LostTrackError",
+    "Plan",
+    "Solver",
+    "TooLargeError",
+]
+
+
+@hookimpl
+def register_solvers(register: Register) -> None:
+    """Register the built-in routes."""
+    register("tabulate", Tabulate)
+    register("compile", Compile)
+    register("search", Search)

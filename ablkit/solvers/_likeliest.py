@@ -1,0 +1,22 @@
+"""The sequences that a model finds likeliest, whatever the rules say."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray as Array
+
+from ablkit.spaces import DiagramBatch, Graph
+
+
+def likeliest(scores: Array, count: int) -> tuple[Array, Array]:
+    """Return up to `count` rows of label indices, the best first, and their scores."""
+    offsets, n_labels = np.array([0, len(scores)]), scores.shape[1]
+    everything = DiagramBatch(Graph.of_everything(offsets, n_labels), offsets, n_labels)
+    codes, totals = everything.top_k(scores, count)
+    found = totals[:, 0] > -np.inf
+    return codes[found], totals[found, 0]
+
+
+def score_of(scores: Array, codes: Array) -> Array:
+    """Return the sum of the scores of each row of label indices."""
+    return scores[np.arange(len(scores)), codes].sum(axis=-1)

@@ -1,0 +1,155 @@
+"""Runs a backend's front end, checks what it gives, and keeps it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray as Array
+
+from ablkit import symbolic as sym
+from ablkit.exceptions import KnowledgeError, LimitError, UnsupportedError
+from ablkit.knowledge import Answers
+from ablkit.spaces import DiagramBatch, Graph, Store, spans
+
+from .._engine import Engine
+from .._goal import Case
+from .._solver import DeclinedError, LostTrackError, TooLargeError
+from .._table import Region, Tables
+from . import _check
+from ._expansion import compile_into
+
+_KEPT_EXPRESSIONS = 300_000
+"""A pool with more expressions is dropped after use, since tracing again is cheaper."""
+
+
+@contextlib.contextmanager
+def symbolic_work() -> Iterator[None]:
+    """Give symbolic work its deep recursion, and let any failure in it decline the route."""
+    try:
+        with sym.deep_recursion():
+            yield
+    except (DeclinedError, KnowledgeError):
+        raise
+    except LimitError as error:
+        raise TooLargeError(str(error)) from None
+    except RecursionError:
+        raise TooLargeError("the rules nest too deeply") from None
+    except UnsupportedError as error:
+        raise LostTrackError(str(error)) from None
+    except Exception as error:
+        raise LostTrackError(f"the front end failed with {error!r}") from None
+
+
+class Tracer:
+    """The programs of one knowledge base at one sequence length."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._kb = engine, engine.kb
+        self._failure: DeclinedError | None = None
+        self._start()
+
+    def _start(self) -> None:
+        domains = self._engine.domains
+        self.pool = sym.Pool(len(domains), len(self._kb.labels))
+        self.pool.sizes[:] = map(len, domains)
+        self._programs: dict[Case, sym.Program] = {}
+
+    def tidy(self) -> None:
+        """Free the expressions if there are many."""
+        if len(self.pool) > _KEPT_EXPRESSIONS:
+            self._start()
+
+    def distrust(self, error: DeclinedError) -> None:
+        """Make every later call fail with this error."""
+        self._failure = type(error)(*error.args)
+
+    def programs(self, cases: Sequence[Case]) -> dict[Case, sym.Program]:
+        """Return each case's checked program. After one failure, every call fails alike."""
+        if self._failure is not None:
+            raise type(self._failure)(*self._failure.args)
+        try:
+            with symbolic_work():
+                new = {c: self._trace(c) for c in dict.fromkeys(cases) if c not in self._programs}
+            self._check(new)
+        except DeclinedError as error:
+            self.distrust(error)
+            raise
+        self._programs |= new
+        self.pool.budget = self._kb.limits.work
+        return {case: self._programs[case] for case in cases}
+
+    def answers(self, cases: Sequence[Case], codes: Array) -> list[Answers | None]:
+        """Answer sequences from the checked traces; None where only the engine can."""
+        try:
+            programs = self.programs(cases)
+            return self._evaluate([programs[case] for case in cases], codes)
+        except DeclinedError:
+            return [None] * len(cases)
+
+    def region(self, condition: sym.Value, cap: float = math.inf) -> Region:
+        """Return the sequences that meet a condition, with at most `cap` work."""
+        if type(condition) is not sym.Expr:
+            everything = self._engine.shared(Tables).everything
+            return everything if condition else everything._replace(key=False, size=0)
+        if (Region, condition) not in self.pool.memo:
+            store, length = Store(len(self._kb.labels)), self._engine.length
+            with symbolic_work():
+                roots = compile_into(store, self.pool, [condition], self._kb, cap)
+            offsets = np.array([0, length])
+            space = DiagramBatch(Graph.gather(store, roots, offsets[:1]), offsets, store.n_labels)
+            region = Region(condition, space.count()[0], functools.partial(_paths, space))
+            self.pool.memo[Region, condition] = region
+        return self.pool.memo[Region, condition]
+
+    def _trace(self, case: Case) -> sym.Program:
+        kb, pool, worlds = self._kb, self.pool, self._engine.worlds
+        if Tracer not in pool.memo:
+            domains = enumerate(self._engine.domains)
+            pool.memo[Tracer] = [pool.table(i, kb.decode(domain)) for i, domain in domains]
+        labels = pool.memo[Tracer]
+        if kb.unknown:
+            # One trace serves every world, if the facts matter for few sequences.
+            shared = case._replace(world=-1)
+            if shared not in self._programs:
+                pool.budget = kb.limits.early_work
+                self._programs[shared] = kb.trace(pool, list(labels), case.facts)
+            size = self.region(self._programs[shared].opaque).size
+            if size * len(worlds) * kb.query_cost <= kb.limits.table:
+                return self._programs[shared]
+        pool.budget = kb.limits.early_work
+        return worlds[case.world].trace(pool, list(labels), case.facts)
+
+    def _check(self, programs: dict[Case, sym.Program]) -> None:
+        followed = {id(p): case for case, p in programs.items() if p.opaque is not True}
+        _check.check_programs(
+            self._engine,
+            list(followed.values()),
+            lambda cases, codes: self._evaluate([programs[case] for case in cases], codes),
+        )
+
+    def _evaluate(self, programs: Sequence[sym.Program], codes: Array) -> list[Answers | None]:
+        ranks = np.column_stack(list(map(np.searchsorted, self._engine.domains, codes.T)))
+        answers: list[Answers | None] = []
+        with symbolic_work():
+            for program, row in zip(programs, ranks.tolist(), strict=True):
+                self.pool.budget = self._kb.limits.work
+                answers.append(program.evaluate(row))
+        return answers
+
+
+def _paths(space: DiagramBatch) -> Array:
+    """Return every sequence of a one-example batch as a row of label indices."""
+    graph, (length, n_labels) = space.graph, space.shape
+    first = np.searchsorted(graph.source, np.arange(graph.n_nodes + 1))
+    nodes, codes = graph.ends[0], np.zeros((1, length), np.min_scalar_type(n_labels))
+    for _ in range(length):
+        degrees = first[nodes + 1] - first[nodes]
+        edges = spans(first[nodes], degrees)
+        codes, nodes = np.repeat(codes, degrees, axis=0), graph.target[edges]
+        position, label = np.divmod(graph.cell[edges], n_labels)
+        codes[np.arange(len(codes)), position] = label
+    return codes
