@@ -39,5 +39,6 @@ nav:
   - Writing a plugin: plugins.md
   - Moving from LAMDA's ABLkit: from-lamda.md
   - How it works: how-it-works.md
+  - The training loop: training.md
   - Benchmarks: benchmarks.md
   - API reference: api.md

@@ -1,20 +1,11 @@
 """Abductive learning: train a perception model from targets and logic rules."""
 
+from .estimator import AbductiveEstimator, Explanation, load
 from .extension import Register, hookimpl
 from .knowledge import Answers, Gaussian, KnowledgeBase, Laplace, Limits, Rule, load_kb, plain
-from .learning import (
-    AbductiveEstimator,
-    Batch,
-    Curriculum,
-    Examples,
-    Explanation,
-    Phase,
-    Selector,
-    Task,
-    load,
-)
 from .solvers import DeclinedError, Solver
 from .spaces import AbductionSpace, Observations, Space, SpaceBatch
+from .training import Batch, Curriculum, Examples, Phase, Selector, Task
 
 __version__ = "0.2.0"
 

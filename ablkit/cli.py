@@ -14,12 +14,11 @@ from typing import Any
 
 import ablkit
 from ablkit import datasets
+from ablkit.estimator import find_symmetries
 from ablkit.exceptions import AbductionWarning, KnowledgeError, LimitError
 from ablkit.extension import registry
-from ablkit.learning._diagnostics import find_symmetries
-from ablkit.learning._fitting import make_curriculum
-from ablkit.learning._task import Task
 from ablkit.metrics import concept_accuracy
+from ablkit.training import Task, make_curriculum
 
 __all__ = ["main"]
 

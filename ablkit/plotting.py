@@ -15,8 +15,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.metrics import ConfusionMatrixDisplay
 
-from ablkit.learning import AbductiveEstimator, Phase
-from ablkit.learning._supervision import check_concepts
+from ablkit.estimator import AbductiveEstimator
+from ablkit.training import Phase, check_concepts
 
 __all__ = [
     "plot_concept_curves",
@@ -92,14 +92,14 @@ def plot_confusion(
     estimator: AbductiveEstimator, X: Any, concepts: Any, ax: Axes | None = None
 ) -> Axes:
     """Plot true against predicted concept labels."""
-    data, log_proba = estimator._perceive(X)
+    data = estimator._read(X)
     truth, names = (
         check_concepts(concepts, data.lengths, estimator.kb_),
         list(map(str, estimator.kb_.labels)),
     )
     display = ConfusionMatrixDisplay.from_predictions(
         truth[truth >= 0],
-        log_proba.argmax(axis=1)[truth >= 0],
+        estimator._fitted.codes(data)[truth >= 0],
         labels=range(len(names)),
         display_labels=names,
         xticks_rotation=45 if max(map(len, names)) > 2 else 0,

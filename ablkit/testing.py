@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from ablkit.estimator import AbductiveEstimator
 from ablkit.exceptions import AbductionWarning, LimitError
 from ablkit.knowledge import KnowledgeBase, load_kb
-from ablkit.learning import AbductiveEstimator, Batch, Curriculum, Selector, Task
 from ablkit.solvers import Solver
+from ablkit.training import Batch, Curriculum, Selector, Task
 
 __all__ = ["check_backend", "check_curriculum", "check_selector", "check_solver"]
 

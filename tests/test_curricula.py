@@ -233,7 +233,7 @@ def test_the_length_and_attribute_curricula_limit_what_is_trained_on():
     for column, curriculum in enumerate(("length", ByAttributes(3))):
         seen.clear()
         for bound, phase in enumerate(
-            quick(kb, selector=Spy(), curriculum=curriculum).fit(X, y).phases_, 1
+            quick(kb, selector=Spy(), curriculum=curriculum, warm_up=0).fit(X, y).phases_, 1
         ):
             assert (
                 max(row[column] for row in seen[phase["start"] : phase["start"] + phase["steps"]])

@@ -1,8 +1,10 @@
 """The manual's code blocks and the example scripts run, and their own checks hold."""
 
+import inspect
 import re
 import runpy
 import sys
+import textwrap
 import types
 
 import matplotlib
@@ -10,6 +12,7 @@ import numpy as np
 import pytest
 
 from ablkit.datasets import load_digit_sums
+from ablkit.training import Run
 from helpers import ROOT
 
 matplotlib.use("agg")
@@ -106,3 +109,8 @@ def test_the_figures_show_the_data(tmp_path, monkeypatch):
     assert list(plots["space_size"].lines[-1].get_ydata()) == list(
         made["sizes"]["10 labels"].values()
     )
+
+
+def test_the_manual_shows_the_loop_as_it_is():
+    (_, _, shown), *_ = BLOCK.findall((ROOT / "docs/training.md").read_text())
+    assert shown == textwrap.dedent(inspect.getsource(Run.steps))

@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 from fractions import Fraction
 
 import numpy as np
@@ -352,3 +353,61 @@ def test_collapse_and_low_consistency_are_reported(four):
         quick(four).fit(np.zeros_like(X), y)
     with pytest.warns(AbductionWarning, match="of predictions entailed|collapsed"):
         quick(four).fit(X, y[::-1])
+
+
+def test_columns_are_matched_by_name_in_every_example(four):
+    bags = [pd.DataFrame(bag, columns=list("abcd")) for bag in X]
+    estimator = quick(four).fit(bags, y)
+    mixed = [bags[0], *(bag[list("dcba")] for bag in bags[1:])]
+    assert np.array_equal(estimator.predict(mixed), estimator.predict(bags))
+    for wrong in (mixed[1:], [bags[0], bags[1].rename(columns={"a": "e"})]):
+        with pytest.raises(ValueError, match="columns"):
+            estimator.predict(wrong)
+    with pytest.raises(ValueError, match="labelled has the columns"):
+        estimator.fit(bags, y, labelled=(mixed[1], Z[1]))
+
+
+@pytest.mark.parametrize(
+    "form", [pd.DataFrame, lambda x: pd.DataFrame(x).astype("Float64"), scipy.sparse.csr_array]
+)
+def test_a_gap_in_a_table_is_named(four, form):
+    rows = X.reshape(300, 8).copy()
+    rows[41, 5] = np.nan
+    with pytest.raises(ValueError, match="NaN or inf in example 41"):
+        quick(four, mlp(8), n_concepts=2).fit(form(rows), y)
+
+
+def test_a_gap_among_labelled_instances_is_named(four):
+    with pytest.raises(ValueError, match="labelled holds NaN or inf in example 1"):
+        quick(four).fit(X, y, labelled=([[0, 0, 0, 1], [np.nan] * 4], [3, 0]))
+
+
+def test_each_column_of_targets_keeps_its_type():
+    kb = load_kb(lambda z: (2**60 + sum(z), z[0] / 3), range(4))
+    targets = pd.DataFrame({"big": 2**60 + y, "third": np.float32(Z[:, 0] / 3)})
+    assert quick(kb).fit(X, targets).score(X, targets) == 1
+
+
+def test_examples_without_a_target_count_in_no_score(four):
+    fitted, some = quick(four).fit(X, y), [None] * 8 + [y[8], (y[9] + 3) % 7]
+    assert consistency(fitted, X[:10], some) == fitted.score(X[:10], some) == 0.5
+    assert log_likelihood(fitted, X[:10], some) == pytest.approx(
+        log_likelihood(fitted, X[8:10], some[8:])
+    )
+    with pytest.raises(ValueError, match="at least one"):
+        consistency(fitted, X[:2], [None, None])
+
+
+@may_not_learn
+def test_ten_thousand_labels_take_little_memory():
+    kb, codes = (
+        load_kb(lambda z: z[0] // 2, range(10_000), route="tabulate"),
+        np.arange(0, 10_000, 4),
+    )
+    rows = np.random.default_rng(0).normal(size=(len(codes), 1, 3))
+    kb.observe(codes // 2, 1)
+    tracemalloc.start()
+    quick(kb, max_epochs=1).fit(rows, codes // 2).predict(rows)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 150e6  # Less than the probabilities of all the examples.

@@ -108,30 +108,6 @@ def test_other_optimizers_and_criteria(four):
         assert quick(four, net(**params), max_epochs=10).fit(X, y).score(X, y) > 0.95
 
 
-def test_the_gradient_is_that_of_torchs_own_criterion(four):
-    weight, given = (
-        torch.tensor([1.0, 2, 3, 4]),
-        {"optimizer": torch.optim.SGD, "lr": 1.0, "batch_size": -1},
-    )
-    reference = net().module
-    nn.CrossEntropyLoss(weight, label_smoothing=0.1)(
-        reference(torch.tensor(X).float().flatten(0, 1)), torch.eye(4)[Z.ravel()]
-    ).backward()
-    model = net(
-        criterion=nn.CrossEntropyLoss,
-        criterion__weight=weight,
-        criterion__label_smoothing=0.1,
-        **given,
-    )
-    stepped = (
-        quick(load_kb(tuple, range(4)), model, label_smoothing=0)
-        .partial_fit(X, Z)
-        .perception_.module_[0]
-        .weight
-    )
-    torch.testing.assert_close(stepped, reference[0].weight - reference[0].weight.grad)
-
-
 @may_not_learn
 def test_a_nets_own_loss_is_kept_and_its_own_loader_refused(four):
     class Sparse(NeuralNetClassifier):

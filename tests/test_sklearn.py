@@ -10,6 +10,7 @@ import pytest
 import sklearn
 from sklearn.base import is_classifier
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import (
     GridSearchCV,
     HalvingGridSearchCV,
@@ -17,7 +18,7 @@ from sklearn.model_selection import (
     cross_validate,
 )
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from ablkit import AbductiveEstimator, Examples, Gaussian, load_kb, metrics
@@ -179,3 +180,13 @@ def test_concepts_are_routed_to_the_scorer_and_only_on_request_to_fit(four):
         )
     assert unseen["test_score"].max() < 0.05
     assert taught["test_score"].min() > 0.95
+
+
+def test_routing_leaves_the_soft_labels_of_a_pipeline_alone(four):
+    inner = make_pipeline(StandardScaler(), make_pipeline(LogisticRegression()))
+    expected = quick(four, inner).fit(X, y).predict_concept_proba(X)
+    with sklearn.config_context(enable_metadata_routing=True):
+        outer = make_pipeline(FunctionTransformer(), quick(four, inner)).fit(X, y)
+        assert outer.score(X, y) > 0.95
+        assert cross_validate(quick(four), X, y, cv=2)["test_score"].min() > 0.9
+    assert np.array_equal(outer[-1].predict_concept_proba(X), expected)

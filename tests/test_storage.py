@@ -18,10 +18,11 @@ from sklearn.preprocessing import StandardScaler
 from skorch import NeuralNetClassifier, callbacks
 
 import ablkit
-from ablkit import Gaussian, load_kb
-from ablkit.learning._run import Run
-from ablkit.perception import lenet5, mlp
-from helpers import ROOT, may_not_learn, python, quick, toy
+from ablkit import Gaussian, load_kb, storage
+from ablkit.perception import mlp
+from ablkit.training import Run
+from fixtures import make_version1 as version1
+from helpers import may_not_learn, python, quick, toy
 
 X, y, Z = toy()
 RULES = {
@@ -39,6 +40,7 @@ def own_net(module=Own):
     extras = [
         callbacks.LRScheduler("CosineAnnealingLR", T_max=6),
         callbacks.EarlyStopping(patience=9),
+        callbacks.Freezer("0.bias"),
     ]
     return NeuralNetClassifier(
         module, optimizer=torch.optim.Adam, lr=0.05, batch_size=32, callbacks=extras, verbose=0
@@ -95,31 +97,71 @@ def test_a_saved_model_opens_whole_without_pickle(name, tmp_path, monkeypatch):
     )
 
 
-def test_version_1_opens():
-    loaded = ablkit.load(ROOT / "tests/fixtures/version1.ablkit")
-    assert loaded.predict(np.eye(4)[[[0, 1], [3, 2], [3, 3]]]).tolist() == [1, 5, 6]
-    assert loaded.abduce(np.eye(4)[[[3, 3]]], [0]).tolist() == [[0, 0]]
-    assert (len(loaded.history_), len(loaded.phases_), loaded.selector_.n_queries_ > 0) == (
-        5,
-        2,
-        True,
-    )
-    assert loaded.partial_fit(X, y).score(X, y) > 0.95
+@may_not_learn
+@pytest.mark.parametrize("name", version1.MODELS)
+def test_a_model_of_version_1_opens_whole(name, tmp_path):
+    loaded = ablkit.load(version1.FOLDER / f"{name}.ablkit", trusted=[version1.scaled])
+    expected = json.loads((version1.FOLDER / "probabilities.json").read_text())[name]
+    loaded.save(tmp_path / "again")
+    for estimator in (loaded, ablkit.load(tmp_path / "again", trusted=[version1.scaled])):
+        np.testing.assert_allclose(
+            estimator.predict_concept_proba(version1.X[:2]), expected, atol=1e-5
+        )
+        assert len(estimator.history_) == 6
+        estimator.set_params(early_stopping=False).partial_fit(version1.X, version1.y)
+        assert estimator.history_[-1]["consistent"] > estimator.history_[-2]["consistent"] - 0.1
 
 
-def test_a_checkpoint_of_release_0_1_resumes_with_its_own_settings(tmp_path):
-    path = shutil.copy(ROOT / "tests/fixtures/version1.checkpoint", tmp_path)
-    labels = np.random.default_rng(0).integers(4, size=(13_000, 2))
-    images, sums = np.eye(4, dtype=np.uint8)[labels].reshape(-1, 2, 2, 2), labels.sum(axis=1)
-    estimator = ablkit.AbductiveEstimator(
-        lenet5(4, lr=0.1), load_kb(sum, range(4)), max_epochs=2, random_state=0, checkpoint=path
-    )
-    with pytest.raises(ValueError, match="other data or parameters"):
-        estimator.fit(images, sums)
-    estimator.set_params(perception=lenet5(4)).fit(images, sums)
-    assert [row["step"] for row in estimator.history_] == [204, 408]
-    assert estimator.perception_.optimizer_.param_groups[0]["initial_lr"] == 8e-3
-    assert estimator.score(images, sums) == 1
+@pytest.mark.parametrize("name", version1.CHECKPOINTS)
+def test_a_checkpoint_of_version_1_goes_on_from_its_weights(name, tmp_path):
+    path = shutil.copy(version1.FOLDER / f"{name}.checkpoint", tmp_path)
+    saved = storage.read(path, "checkpoint", [])["history"]
+    estimator = version1.MODELS[name]().set_params(checkpoint=path)
+    for other in ((version1.X[:99], version1.y[:99]), (version1.X[::-1], version1.y)):
+        with pytest.raises(ValueError, match="other data or parameters"):
+            estimator.fit(*other)
+    history = estimator.fit(version1.X, version1.y).history_
+    assert [row["loss"] for row in history[:3]] == [row["loss"] for row in saved]
+    assert len(history) == 6
+    assert history[3]["consistent"] > 0.9
+
+
+def test_parameters_that_are_set_after_the_fit_change_no_prediction(four, tmp_path):
+    fitted = quick(four, selector="psp").fit(X, y)
+    expected = fitted.predict_concept_proba(X)
+    later = {"label_smoothing": 0.5, "n_concepts": 2, "selector": "a3bl"}
+    fitted.set_params(**later, perception__module__width=3, kb=load_kb(max, range(9)))
+    fitted.save(tmp_path / "model")
+    loaded = ablkit.load(tmp_path / "model")
+    assert later.items() <= loaded.get_params().items()
+    assert (loaded.perception.module__width, loaded.perception_.module__width) == (3, 24)
+    assert loaded.selector_.n_queries_ == fitted.selector_.n_queries_
+    for estimator in (fitted, loaded):
+        assert np.array_equal(estimator.predict_concept_proba(X), expected)
+
+
+def test_a_checkpoint_is_refused_after_any_change(tmp_path):
+    def rules(body):
+        exec(f"def weight(x): return {body}\ndef rule(z): return sum(map(weight, z))", cell := {})
+        return load_kb(cell["rule"], range(4))
+
+    def net(limit):
+        return mlp(4, callbacks=[callbacks.EpochScoring(lambda *_: 1, on_train=True)], lr=limit)
+
+    usual = {"X": X, "y": y, "labelled": (np.eye(4), range(4))}
+    estimator = quick(rules("x"), net(0.02), checkpoint=tmp_path / "state").fit(**usual)
+    assert clone(estimator).set_params(kb=rules("x")).fit(**usual).history_ == estimator.history_
+    one_row = np.where(np.arange(300)[:, None, None] == 77, X + 1e-3, X)
+    for params, arguments, what in (
+        ({"kb": rules("3 - x")}, {}, "rules"),
+        ({"perception": net(0.03)}, {}, "parameters"),
+        ({}, {"X": one_row}, "data"),
+        ({}, {"labelled": (np.eye(4), [0, 1, 3, 2])}, "data"),
+        ({}, {"labelled": (2 * np.eye(4), range(4))}, "data"),
+        ({}, {"concepts": Z}, "data"),
+    ):
+        with pytest.raises(ValueError, match=f"checkpoint.*The {what} differ"):
+            clone(estimator).set_params(**params).fit(**usual | arguments)
 
 
 def test_a_lambda_is_passed_back_in(tmp_path):
@@ -148,20 +190,21 @@ def test_an_interrupted_fit_is_usable_and_resumes_to_the_unbroken_result(
 ):
     estimator = SETUPS[name]()
     unbroken = clone(estimator).set_params(checkpoint=tmp_path / "other").fit(X, y)
-    step, taken = Run.step, []
+    steps, epochs = Run.steps, []
 
     def interrupted(run):
-        taken.append(step(run))
-        if len(run.history) == 3:
-            raise KeyboardInterrupt
+        for row in steps(run):
+            yield row
+            if row is None and len(run.history) == 3:
+                raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Run, "step", interrupted)
+        patch.setattr(Run, "steps", interrupted)
         estimator.set_params(checkpoint=tmp_path / "state").fit(X, y)
     assert estimator.predict_concepts(X).shape == Z.shape
-    monkeypatch.setattr(Run, "step", lambda run: taken.append(len(run.history)) or step(run))
+    monkeypatch.setattr(Run, "steps", lambda run: epochs.append(len(run.history)) or steps(run))
     resumed = clone(estimator).fit(X, y)
-    assert min(epoch for epoch in taken if epoch is not None) == 3
+    assert epochs == [3]
     assert np.array_equal(resumed.predict_concept_proba(X), unbroken.predict_concept_proba(X))
     assert timeless(resumed.history_) == timeless(unbroken.history_)
     with pytest.raises(ValueError, match="other data or parameters"):

@@ -32,7 +32,7 @@ def test_a_target_that_says_nothing_does_not_add_to_a_classifiers_doubt():
         fitted = quick(kb, LogisticRegression(C=0.05)).fit(X[rows], [True] * len(rows), known[rows])
         return fitted.predict_concept_proba(X).max(axis=2).mean()
 
-    assert sureness(np.arange(500)) > sureness(np.arange(100)) + 0.1
+    assert sureness(np.arange(500)) == pytest.approx(sureness(np.arange(100)))
 
 
 def test_examples_without_a_target(four):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray as Array
 
-from ablkit.learning import Examples
+from ablkit.training import Examples
 
 from ._base import Split, draw
 

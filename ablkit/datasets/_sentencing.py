@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ablkit.knowledge import Gaussian, KnowledgeBase, load_kb
-from ablkit.learning import Examples
+from ablkit.training import Examples
 
 from ._base import Split
 

@@ -9,8 +9,6 @@ import numpy as np
 import torch
 from skorch.callbacks import Callback
 
-from ._skorch import as_input, infer
-
 
 class ConceptMonitor(Callback):
     """Measures accuracy on labelled instances every few steps. Training is not affected.
@@ -48,18 +46,18 @@ class ConceptMonitor(Callback):
         self.step_ += training
         if not training or self.step_ % self.every:
             return
-        started, codes, inputs = (
-            time.perf_counter(),
-            np.asarray(self.codes),
-            as_input(self.instances),
-        )
+        started, codes = time.perf_counter(), np.asarray(self.codes)
+        values, outputs = np.asarray(self.instances), []
         with torch.no_grad():
             net.module_.eval()
-            outputs = torch.cat(
-                [infer(net, inputs[i : i + 512]) for i in range(0, len(inputs), 512)]
-            )
+            for part in np.split(values, range(512, len(values), 512)):
+                # Like the batch: a list of strings, or a tensor of its type.
+                is_text = isinstance(batch[0], list)
+                inputs = part.tolist() if is_text else torch.tensor(part).to(batch[0])
+                output = net.module_(inputs) if is_text else net.infer(inputs)
+                outputs.append(output[0] if isinstance(output, tuple) else output)
             net.module_.train()
-        right = outputs.argmax(dim=1).cpu().numpy() == codes
+        right = torch.cat(outputs).argmax(dim=1).cpu().numpy() == codes
         by_label = np.bincount(codes, right) / np.maximum(np.bincount(codes), 1)
         self.records_.append(
             {

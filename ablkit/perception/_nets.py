@@ -9,13 +9,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray as Array
 from skorch import NeuralNetClassifier
-from skorch.callbacks import Callback
+from skorch.callbacks import Callback, LRScheduler
 from skorch.hf import AccelerateMixin
 
 from ._modules import MLP, ConvNet, LeNet5, ResNet18, by_shape
 from ._text import TextEncoder
 
-_MIN_STEPS = 600
+_MIN_STEPS, _MAX_EPOCHS = 600, 200
+_ONLINE_RATE = 0.25
+_SMALLEST_SCALE = 1 / 8
 
 
 class OneCycle(Callback):
@@ -28,45 +30,79 @@ class OneCycle(Callback):
         self.warmup = warmup
 
     def on_train_begin(self, net: Any, X: Any = None, y: Any = None, **kwargs: Any) -> None:
-        """Learn the length of the fit."""
-        self.step_, self.steps_ = 0, kwargs.get("steps", getattr(net, "planned_steps_", None))
+        """Start counting."""
+        self.step_ = 0
 
     def on_batch_begin(
         self, net: Any, batch: Any = None, training: bool = False, **kwargs: Any
     ) -> None:
         """Set the rate for this step."""
-        if training:
-            self.step_ += 1
-            done = min(self.step_ / (self.steps_ + 1), 1.0) if self.steps_ else None
-            factor = (
-                0.25 if done is None else min(done / self.warmup, (1 - done) / (1 - self.warmup))
-            )
-            for group in net.optimizer_.param_groups:
-                group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
+        if not training:
+            return
+        self.step_ += 1
+        factor = _ONLINE_RATE
+        if steps := getattr(net, "planned_steps_", None):
+            done = min(self.step_ / (steps + 1), 1.0)
+            factor = min(done / self.warmup, (1 - done) / (1 - self.warmup))
+        if getattr(net, "scale_lr", False):
+            factor *= _step_scale(getattr(net, "strength_", 1.0))
+        for group in net.optimizer_.param_groups:
+            if group["lr"] != group.get("scheduled_lr", group["lr"]):  # It was set since.
+                group["initial_lr"] = group["lr"]
+            group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
+            group["scheduled_lr"] = group["lr"]
+
+
+def _step_scale(strength: float) -> float:
+    """Return by how much the rate shrinks, and the batch grows, for targets this strong.
+
+    Together they keep the noise that reaches the weights in proportion to what is taught.
+    """
+    return max(_SMALLEST_SCALE, math.sqrt(strength))
 
 
 class TunedNet(NeuralNetClassifier):
     """A net that fits its module, batch size and number of epochs to the data.
 
-    `batch_size=None` is up to 128 instances, or the module's `largest_batch`, and fewer for
-    small data. `max_epochs=None` is `min_epochs`, or as many as make 600 steps.
+    `batch_size=None` is up to 128 instances, or the module's `largest_batch`: fewer for small
+    data, and more for weak targets. `max_epochs=None` is `min_epochs`, or as many as make 600
+    steps. With `scale_lr`, weak targets also lower the rate; setting `lr` turns that off.
+
+    The rate follows `OneCycle`, unless `callbacks` holds a scheduler or
+    `callbacks__schedule=None`.
     """
 
-    def __init__(self, module: Any, *args: Any, min_epochs: int = 6, **kwargs: Any) -> None:
+    def __init__(
+        self, module: Any, *args: Any, min_epochs: int = 6, scale_lr: bool = False, **kwargs: Any
+    ) -> None:
         super().__init__(module, *args, **kwargs)
         self.min_epochs = min_epochs
+        self.scale_lr = scale_lr
 
-    def batch_size_for(self, n_instances: int) -> int:
-        """Return the batch size for this much data."""
-        largest = getattr(self.module, "largest_batch", 128)
-        return self.batch_size or max(
-            int(np.clip(n_instances // 64, 32, 128)), min(n_instances // 192, largest)
-        )
+    def set_params(self, **params: Any) -> TunedNet:
+        """Set parameters, as skorch does."""
+        return super().set_params(**{"scale_lr": False} | params if "lr" in params else params)
+
+    def get_default_callbacks(self) -> list[tuple[str, Any]]:
+        """Return skorch's callbacks, and the schedule if there is no other."""
+        entries = self.callbacks if isinstance(self.callbacks, list) else []
+        given = [entry[1] if isinstance(entry, tuple | list) else entry for entry in entries]
+        kinds = [callback if isinstance(callback, type) else type(callback) for callback in given]
+        named = any(isinstance(entry, tuple | list) and entry[0] == "schedule" for entry in entries)
+        if named or any(issubclass(kind, OneCycle | LRScheduler) for kind in kinds):
+            return super().get_default_callbacks()
+        return [*super().get_default_callbacks(), ("schedule", OneCycle())]
+
+    def batch_size_for(self, n_instances: int, strength: float = 1.0) -> int:
+        """Return the batch size for this much data, under targets this strong."""
+        usual = np.clip(n_instances // 64, 32, 128)
+        large = min(n_instances // 192, getattr(self.module, "largest_batch", 128))
+        return self.batch_size or int(max(usual, large) / _step_scale(strength))
 
     def epochs_for(self, steps_per_epoch: int) -> int:
         """Return the number of epochs for this many steps in each."""
         return self.max_epochs or max(
-            self.min_epochs, min(math.ceil(_MIN_STEPS / steps_per_epoch), 200)
+            self.min_epochs, min(math.ceil(_MIN_STEPS / steps_per_epoch), _MAX_EPOCHS)
         )
 
     def adapt(self, sample: Array) -> None:
@@ -145,6 +181,7 @@ def _tuned(module: Any, n_outputs: int, params: dict[str, Any], **own: Any) -> T
         "max_epochs": None,
         "train_split": None,
         "verbose": 0,
+        "scale_lr": "lr" not in params,
     }
     if "accelerator" in params:
         # skorch's own sink for Accelerate prints even if `verbose` is 0.

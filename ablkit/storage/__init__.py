@@ -1,6 +1,5 @@
-"""Files: saved models and checkpoints. Importing this imports torch."""
+"""The file format of saved models and checkpoints. Importing this imports torch."""
 
-from ._file import VERSION
-from ._model import load, save
+from ._file import VERSION, read, write
 
-__all__ = ["VERSION", "load", "save"]
+__all__ = ["VERSION", "read", "write"]

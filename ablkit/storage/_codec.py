@@ -29,7 +29,7 @@ from sklearn.base import BaseEstimator
 from skorch import NeuralNet
 
 from ablkit.knowledge import KnowledgeBase, as_target
-from ablkit.learning import Curriculum, Selector
+from ablkit.training import Curriculum, Selector
 
 from ._names import Trust, Trusted, is_named, name_of, signature_of
 

@@ -30,7 +30,8 @@ _NAMES = {
     *(f"ablkit.{x}" for x in ("Gaussian", "Laplace", "Limits", "perception.by_shape")),
     *(f"ablkit.datasets.{x}" for x in ("add", "any_attack", "evaluate_formula", "sentence")),
     *(f"skorch.utils.{x}" for x in ("noop", "train_loss_score", "valid_loss_score")),
-    *("skorch.utils._make_split", "ablkit.datasets.Images"),
+    *(f"skorch.utils.{x}" for x in ("freeze_parameter", "unfreeze_parameter")),
+    *("skorch.utils._make_split", "ablkit.datasets.Images", "ablkit.training._net_learner.Output"),
     *("math.prod", "numpy.dtype", "torch.utils.data.DataLoader"),
 }
 _NEVER = ("skorch.callbacks.LoadInitState", "skorch.hf.", "skorch.llm.", "torch.nn.parallel.")

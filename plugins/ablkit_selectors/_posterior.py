@@ -11,8 +11,6 @@ class Posterior(Selector):
     The gradient is that of the target's log likelihood.
     """
 
-    takes_hints = True
-
     def select(self, batch: Batch) -> Array:
         """Return the marginals."""
         return batch.spaces.marginals(batch.log_proba)

@@ -56,7 +56,7 @@ class PSP(QuerySelector):
         from ._sequence_net import train_step
 
         super().start(task, rng)
-        torch.manual_seed(int(rng.integers(2**31)))
+        torch.default_generator.manual_seed(int(rng.integers(2**31)))
         n_labels = len(task.kb.labels)
         self._build(n_labels)
         observed = task.observations[

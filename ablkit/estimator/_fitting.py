@@ -1,0 +1,248 @@
+"""Sets one call of `fit` or `partial_fit` up, and drives its runs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray as Array
+from sklearn.base import clone
+from sklearn.utils import check_random_state
+from tqdm.auto import tqdm
+
+from ablkit import training
+from ablkit.training import EarlyStopping, Learner, Phase, Run, Schedule, Selector, TrainingSet
+
+from ._checkpoint import Checkpoint
+from ._diagnostics import find_impossible, find_symmetries
+
+_SAMPLED_INSTANCES = 1024
+_ROUNDS = 12  # The epochs of a classifier.
+_SMOOTHING = 0.2
+_WARM_UP = 1 / 3  # Of a fit. Boolean targets, as in chess, need this long to take hold.
+_HINT_STEPS = 40  # By then a net has chosen its labels.
+_FEW = 16  # So few examples, as in one call of partial_fit, may share a target by chance.
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What a fit goes on from."""
+
+    learner: Learner
+    selector: Selector
+    history: list[dict[str, Any]]
+
+
+class Fit:
+    """All that can be checked before training, and then the training.
+
+    `params` are the estimator's. A fit `is_online` if it is one pass of `partial_fit`.
+    `runs[0]` is the run to keep, once there is one.
+    """
+
+    def __init__(
+        self,
+        params: dict[str, Any],
+        examples: TrainingSet,
+        labelled: tuple[Any, Any] | None,
+        earlier: Earlier | None,
+        is_online: bool,
+    ) -> None:
+        self._params = options = SimpleNamespace(**params)
+        self.examples, self._earlier, self._is_online = examples, earlier, is_online
+        self._selector = training.make_selector(options.selector)
+        self._curriculum = training.make_curriculum(options.curriculum, options.tau)
+        self._separate = labelled and examples.read_labelled(*labelled, options.n_concepts)
+        entropy = int(check_random_state(options.random_state).randint(2**31))
+        rng = np.random.default_rng([entropy, len(earlier.history) if earlier else 0])
+        # The first seed holds examples out, and each other starts a run.
+        self._seeds = rng.integers(2**31, size=1 + options.n_init).tolist()
+        self._checkpoint = None
+        if options.checkpoint is not None:
+            self._checkpoint = Checkpoint(params, examples, self._separate, self._seeds)
+            self._seeds = self._checkpoint.seeds
+        self._scheduling_labels = None
+        if self._curriculum is not None and self._curriculum.needs_concepts:
+            if examples.known is None:
+                raise ValueError(
+                    f"{self._curriculum!r} schedules by concept labels: call fit(X, y, concepts=Z)."
+                )
+            self._scheduling_labels, examples.known = examples.known, None
+        self.learners = [self._learner() for _ in self._seeds[1:]]
+        self.impossible = find_impossible(examples, strict=not is_online)
+        known = [
+            examples.known,
+            self._separate and self._separate.labels.indices % examples.n_labels,
+        ]
+        self.symmetries = [] if is_online else find_symmetries(examples.observations, known)
+        self.runs: list[Run] = []
+
+    def _learner(self) -> Learner:
+        options, examples = self._params, self.examples
+        if self._earlier is not None:
+            learner = self._earlier.learner
+        else:
+            longest = int(examples.data.lengths.max())
+            learner = training.make_learner(
+                options.perception, examples.kb, options.n_concepts, longest
+            )
+        if options.label_smoothing and not learner.nets:
+            raise ValueError("label_smoothing would have no effect: only nets take it.")
+        if options.n_init > 1 and any(net.writes_files for net in learner.nets):
+            raise ValueError("With n_init, every start would write the same skorch Checkpoint.")
+        return learner
+
+    def train(self) -> None:
+        """Train until one run is left and has finished."""
+        options = self._params
+        starts = zip(self.learners, self._seeds[1:], strict=True)
+        runs = [self._start(learner, seed) for learner, seed in starts]
+        patience = options.n_iter_no_change if options.early_stopping else math.inf
+        stopping = {run: EarlyStopping(patience) for run in runs}
+        if self._checkpoint is not None:
+            self._checkpoint.restore(runs[0], stopping[runs[0]])
+        self.runs = runs
+        with self._progress_bar() as bar:
+            steps: dict[Run, Iterator[Any]] = {
+                run: training.with_progress(stopping[run].watch(run, run.steps()), bar)
+                for run in runs
+            }
+            training.race(runs, steps)
+            (run,) = runs
+            for row in steps[run]:
+                if row is not None and self._checkpoint is not None:
+                    self._checkpoint.write(run, stopping[run])
+        stopping[run].keep_best(run)
+        run.learner.finish(hurried=False)
+
+    def _progress_bar(self) -> tqdm:
+        verbose, first = self._params.verbose, self.runs[0]
+        hidden = (self._is_online or None) if verbose is None else not verbose
+        total = training.race_length(len(self.runs), first.schedule.total)
+        return tqdm(total=total, initial=first.step, disable=hidden, unit="step", desc="fit")
+
+    def _start(self, learner: Learner, seed: int) -> Run:
+        examples, data = self.examples, self.examples.data
+        held_out, shuffled = self._split(learner)
+        labelled = examples.labelled(np.sort(shuffled), self._separate)
+        strength = training.strength_of(examples, shuffled)
+
+        def predict(index: Array) -> Array:
+            return np.concatenate([b.log_proba for _, b in examples.perceive(learner, index)])
+
+        task = training.Task(
+            examples.kb, examples.observations, self._params.tau, self._scheduling_labels, predict
+        )
+        schedule, usual_steps = self._schedule(task, learner, np.sort(shuffled), strength)
+        recipe = self._recipe(
+            learner, usual_steps, schedule, strength, labelled, shuffled, held_out
+        )
+        sample = np.sort(shuffled[: max(1, round(_SAMPLED_INSTANCES / data.sizes.mean()))])
+        outlook = training.Outlook(
+            data.instances(sample),
+            strength,
+            labelled and labelled.draw(len(labelled), np.random.default_rng(seed)),
+            None if self._is_online else schedule.total,
+            seed,
+        )
+        learner.start(outlook)
+        return Run(
+            examples, learner, self._started_selector(task, seed), schedule, recipe, task, seed
+        )
+
+    def _split(self, learner: Learner) -> tuple[Array, Array]:
+        """Return the examples to hold out, and the others in a random order."""
+        count, seed = len(self.examples.data), self._seeds[0]
+        share, own_seed = max(
+            (net.split for net in learner.nets), default=(0, None), key=lambda s: s[0]
+        )
+        if self._params.early_stopping:
+            share = self._params.validation_fraction
+        order = np.random.default_rng(seed if own_seed is None else own_seed).permutation(count)
+        held_out, shuffled = np.split(order, [math.ceil(share * count)])
+        if len(shuffled) == 0:
+            raise ValueError(
+                f"Holding out {share:.0%} of {count} example(s) leaves none to train on."
+            )
+        return np.sort(held_out), shuffled
+
+    def _may_collapse(self) -> bool:
+        """Tell whether predicting one sequence for everything might be a perfect fit."""
+        targets = self.examples.targets
+        is_constant = len(targets) > _FEW and len(set(targets)) == 1
+        return bool(self.examples.kb.unknown) or (is_constant and not self.examples.data.contexts)
+
+    def _schedule(
+        self, task: training.Task, learner: Learner, index: Array, strength: float
+    ) -> tuple[Schedule, int]:
+        """Return the schedule, and the steps of a whole fit: `partial_fit` has no end."""
+        phases = [Phase.whole(task.kb)]
+        if self._curriculum is not None and not (self._earlier and self._is_online):
+            phases = self._curriculum.plan(task)
+        if not phases or phases[-1].examples is not None or not phases[-1].mask(task.kb).all():
+            raise ValueError(
+                f"The last phase of {self._curriculum!r} must cover all labels and all examples."
+            )
+        n_instances = int(self.examples.data.sizes[index].sum())
+        sizes = [net.batch_size(len(index), n_instances, strength) for net in learner.nets]
+        size = min(sizes, default=len(index))
+        per_epoch = math.ceil(len(index) / size)
+        own = max((net.epochs(per_epoch) for net in learner.nets), default=_ROUNDS)
+        epochs = 1 if self._is_online else self._params.max_epochs or own
+        schedule = Schedule(phases, index, self.examples.groups, size, epochs)
+        return schedule, own * per_epoch if self._is_online else schedule.total
+
+    def _recipe(
+        self,
+        learner: Learner,
+        usual_steps: int,
+        schedule: Schedule,
+        strength: float,
+        labelled: Any,
+        shuffled: Array,
+        held_out: Array,
+    ) -> training.Recipe:
+        options, nets = self._params, learner.nets
+        before = self._earlier.history[-1]["step"] if self._earlier and self._earlier.history else 0
+        is_fresh = not any(net.is_pretrained for net in nets)
+        if options.warm_up == "auto":
+            warm_up = int(_WARM_UP * usual_steps) if is_fresh else 0
+        else:
+            warm_up = math.ceil(options.warm_up * schedule.per_epoch)
+        begins = is_fresh and not (self._earlier or self._is_online or labelled)
+        hint_steps = min(_HINT_STEPS, usual_steps // 8, warm_up) if begins else 0
+        smoothing = options.label_smoothing
+        if smoothing is None:
+            # It erases whatever the targets do not teach again, and a fit that may stop early
+            # gives it no time to fade.
+            is_safe = begins and strength == 1 and len(held_out) == 0
+            smoothing = _SMOOTHING if is_safe and all(net.is_built_in for net in nets) else 0.0
+        may_collapse = labelled is None and self._may_collapse()
+        balanced = {None: warm_up * may_collapse, False: 0, True: math.inf}[options.balance]
+        return training.Recipe(
+            steps_before=before,
+            horizon=usual_steps if self._is_online else before + usual_steps,
+            warm_up=warm_up,
+            balanced_steps=balanced,
+            hints=training.find_hints(self.examples, shuffled) if hint_steps else None,
+            hint_steps=hint_steps,
+            labelled=labelled,
+            smoothing=smoothing,
+            target_noise=options.target_noise,
+            in_rounds=not nets,
+            held_out=held_out,
+            process=nets[0].process if nets else (0, 1),
+        )
+
+    def _started_selector(self, task: training.Task, seed: int) -> Selector:
+        if self._earlier is not None and self._is_online:
+            selector = self._earlier.selector
+            if training.fingerprint(selector) == training.fingerprint(self._selector):
+                return selector
+        selector = clone(self._selector)
+        selector.start(task, np.random.default_rng(seed))
+        return selector

@@ -1,0 +1,63 @@
+"""The loop, the learners that it trains, and what selectors and curricula implement.
+
+`ablkit` exports the names that plugins need. The rest serve the estimator.
+"""
+
+from ._attachments import EarlyStopping, race, race_length, with_progress
+from ._building import copy_model, is_net, make_learner, own_generators, pretrained_nets
+from ._data import Data
+from ._examples import Examples
+from ._fingerprint import fingerprint
+from ._interfaces import (
+    Batch,
+    Curriculum,
+    Phase,
+    Selector,
+    Task,
+    group_evidence,
+    make_curriculum,
+    make_selector,
+)
+from ._learner import Learner, Outlook, refuse_change
+from ._loop import Run
+from ._net_state import get_net_state, set_net_state
+from ._recipe import Recipe, find_hints, strength_of
+from ._schedule import Schedule
+from ._supervision import check_concepts, check_targets
+from ._training_set import TrainingSet
+
+__all__ = [
+    "Batch",
+    "Curriculum",
+    "Data",
+    "EarlyStopping",
+    "Examples",
+    "Learner",
+    "Outlook",
+    "Phase",
+    "Recipe",
+    "Run",
+    "Schedule",
+    "Selector",
+    "Task",
+    "TrainingSet",
+    "check_concepts",
+    "check_targets",
+    "copy_model",
+    "find_hints",
+    "fingerprint",
+    "get_net_state",
+    "group_evidence",
+    "is_net",
+    "make_curriculum",
+    "make_learner",
+    "make_selector",
+    "own_generators",
+    "pretrained_nets",
+    "race",
+    "race_length",
+    "refuse_change",
+    "set_net_state",
+    "strength_of",
+    "with_progress",
+]

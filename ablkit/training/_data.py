@@ -1,0 +1,241 @@
+"""Every form of `X`, as stacked instances and the length of each example."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray as Array
+
+from ablkit.spaces import spans
+
+from ._examples import Examples, n_rows, take
+
+_CHUNK = 4096  # Instances at a time, where all are passed over.
+_CHUNK_CELLS = 1 << 21  # Fewer, if their probabilities would be more numbers than this.
+
+
+class Instances(NamedTuple):
+    """Stacked instances, and where each stands in its example."""
+
+    values: Any
+    positions: Array
+
+    def pick(self, rows: Array) -> Instances:
+        """Return some of the instances."""
+        return Instances(take(self.values, rows), self.positions[rows])
+
+    @staticmethod
+    def join(parts: Sequence[Instances]) -> Instances:
+        """Return several stacks as one."""
+        values, positions = zip(*parts, strict=True)
+        return Instances(concatenate(values), np.concatenate(positions))
+
+
+class Data:
+    """The examples of one call.
+
+    Attributes
+    ----------
+    sizes
+        The number of instances in each example.
+    lengths
+        The number of concepts in each example.
+    columns
+        The names of the instances' features, if they come in DataFrames.
+    companion
+        Labelled instances that the model sees together with these, or None.
+    """
+
+    def __init__(self, X: Any, n_concepts: int | None, n_labels: int) -> None:
+        examples = X if isinstance(X, Examples) else Examples(_sized(X))
+        X, count = _unwrapped(examples.instances), len(examples)
+        if count == 0:
+            raise ValueError("X has no examples; a minimum of 1 is required.")
+        self.contexts, self.groups = examples.context, examples.groups
+        self._whole = n_concepts is not None or _is_flat(X)
+        self._stacked = None
+        self._rows = X
+        if self._whole:
+            self._rows = stack_items(X) if isinstance(X, Sequence) else X
+            self.sizes = np.ones(count, np.int64)
+        elif isinstance(X, np.ndarray) and X.ndim > 1:
+            self.sizes = np.full(count, X.shape[1])
+        else:
+            self.sizes = np.array([n_rows(_sequence(X[i], i)) for i in range(count)])
+            if isinstance(X, Sequence | np.ndarray) and self.sizes.all():
+                self._stacked = concatenate([_sequence(item, i) for i, item in enumerate(X)])
+                self._starts = np.cumsum(self.sizes) - self.sizes
+        if not self.sizes.all():
+            raise ValueError(
+                f"Example {self.sizes.argmin()} is empty: 0 feature(s) (shape=({count}, 0)) "
+                "while a minimum of 1 is required."
+            )
+        self.lengths = self.sizes if n_concepts is None else np.full(count, n_concepts)
+        self.n_concepts = n_concepts or 1
+        self.companion: Data | None = None
+        self._chunk = min(_CHUNK, _CHUNK_CELLS / (n_labels * self.n_concepts))
+        first = self._values(np.zeros(1, np.int64))
+        self.instance_shape = list(first.shape[1:])
+        self.columns = list(map(str, first.columns)) if hasattr(first, "columns") else None
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def instances(self, index: Array) -> Instances:
+        """Return the instances of some examples, stacked."""
+        return Instances(self._values(index), _positions(self.sizes[index]))
+
+    def _values(self, index: Array) -> Any:
+        if self._stacked is not None:
+            sizes = self.sizes[index]
+            return take(self._stacked, np.repeat(self._starts[index], sizes) + _positions(sizes))
+        if isinstance(self._rows, np.ndarray) and not self._whole:
+            rows = self._rows[index]
+            return with_features(rows.reshape(-1, *rows.shape[2:]))
+        if hasattr(self._rows, "shape"):
+            return take(self._rows, index)
+        items = [self._rows[i] for i in index.tolist()]
+        if self._whole:
+            return stack_items([item[0] if type(item) is tuple else item for item in items])
+        return concatenate([_sequence(item, i) for i, item in zip(index, items, strict=True)])
+
+    def chunks(self, index: Array | None = None, size: int = _CHUNK) -> list[Array]:
+        """Cut examples into runs of about `size` instances at most."""
+        index = np.arange(len(self)) if index is None else index
+        step = max(1, int(min(size, self._chunk) / self.sizes.mean()))
+        return [index[start : start + step] for start in range(0, len(index), step)]
+
+    def checked(self, log_proba: Array) -> Array:
+        """Refuse NaN from the model, and say whether it came from the data."""
+        if math.isnan(log_proba.max()):
+            self._check_finite("X")
+            if self.companion is not None:
+                self.companion._check_finite("labelled")
+            raise FloatingPointError(
+                "The model's output is NaN, although X is finite. Lower the learning rate, or "
+                "scale X."
+            )
+        return log_proba
+
+    def _check_finite(self, name: str) -> None:
+        """Name the first example with a NaN or an infinity among its numbers."""
+        for chunk in self.chunks():
+            values, positions = self.instances(chunk)
+            if len(rows := _rows_with_gaps(values)):
+                example = np.repeat(chunk, self.sizes[chunk])[rows[0]]
+                raise ValueError(
+                    f"{name} holds NaN or inf in example {example}, at position "
+                    f"{positions[rows[0]]}."
+                )
+
+
+def _positions(sizes: Array) -> Array:
+    ends = sizes.cumsum()
+    return np.arange(ends[-1]) - (ends - sizes).repeat(sizes)
+
+
+def _rows_with_gaps(values: Any) -> Array:
+    if scipy.sparse.issparse(values):
+        cells = values.tocoo()
+        return np.sort(cells.row[~np.isfinite(cells.data)])
+    if hasattr(values, "columns"):
+        return np.flatnonzero((values.isna() | values.isin([np.inf, -np.inf])).any(axis=1))
+    rows = map(np.asarray, values)
+    return np.flatnonzero([row.dtype.kind == "f" and not np.isfinite(row).all() for row in rows])
+
+
+def _sized(X: Any) -> Any:
+    if scipy.sparse.issparse(X):
+        return X.tocsr()
+    if not hasattr(X, "__getitem__") and hasattr(X, "__array__"):
+        X = np.asarray(X)
+    if isinstance(X, str | dict) or not hasattr(X, "__getitem__") or getattr(X, "ndim", 1) == 0:
+        raise TypeError(
+            "X must be an array, a list of sequences, a Dataset or Examples, not "
+            f"{type(X).__name__}."
+        )
+    return X
+
+
+def _unwrapped(values: Any) -> Any:
+    """Turn a tensor or a Series into an array, and a sparse matrix into rows."""
+    if scipy.sparse.issparse(values):
+        return values.tocsr()
+    if hasattr(values, "iloc"):
+        return values if hasattr(values, "columns") else values.to_numpy(object)
+    values = values.detach().cpu().numpy() if hasattr(values, "detach") else values
+    if isinstance(values, np.ndarray) and values.dtype.kind == "c":
+        raise ValueError("Complex data not supported.")
+    return values
+
+
+def _is_flat(X: Any) -> bool:
+    """Tell whether each row of `X` can only be a single instance."""
+    if scipy.sparse.issparse(X) or hasattr(X, "columns"):
+        return True
+    return isinstance(X, Sequence | np.ndarray) and isinstance(X[0], str | dict)
+
+
+def _sequence(item: Any, row: int) -> Any:
+    """Return one example's instances, stacked. A Dataset's `(instances, target)` is unpacked."""
+    if (
+        type(item) is tuple
+        and hasattr(item[0], "shape")
+        and np.shape(item[0]) != np.shape(item[-1])
+    ):
+        item = item[0]
+    item = _unwrapped(item)
+    if isinstance(item, str) or np.isscalar(item) or getattr(item, "ndim", 1) == 0:
+        raise ValueError(
+            f"Each example must be a sequence of instances, but example {row} is {item!r}. "
+            "Reshape your data to (examples, positions, ...)."
+        )
+    return with_features(item if hasattr(item, "shape") else stack_items(item))
+
+
+def with_features(stacked: Any) -> Any:
+    """Give scalar instances a feature axis."""
+    scalars = isinstance(stacked, np.ndarray) and stacked.ndim == 1 and len(stacked)
+    if scalars and stacked.dtype == object and isinstance(stacked[0], int | float):
+        stacked = stacked.astype(float)
+    return stacked[:, None] if scalars and stacked.dtype.kind in "biuf" else stacked
+
+
+def stack_items(items: Sequence[Any]) -> Any:
+    """Stack single instances: into an array if they are alike, and as objects if not."""
+    items = [_unwrapped(item) for item in items]
+    if items and scipy.sparse.issparse(items[0]):
+        return scipy.sparse.vstack(items, format="csr")
+    if (
+        any(isinstance(item, str | dict) for item in items)
+        or len({np.shape(item) for item in items}) > 1
+    ):
+        return np.fromiter(items, object, len(items))
+    return np.array(items)
+
+
+def concatenate(parts: Sequence[Any]) -> Any:
+    """Join stacks of instances."""
+    if scipy.sparse.issparse(parts[0]):
+        return scipy.sparse.vstack(parts, format="csr")
+    if hasattr(parts[0], "columns"):
+        import pandas
+
+        for row, part in enumerate(parts):
+            if set(getattr(part, "columns", ())) != set(parts[0].columns):
+                raise ValueError(
+                    f"Instances must have the same columns, but there are {list(parts[0].columns)} "
+                    f"and, in entry {row}, {list(getattr(part, 'columns', ()))}."
+                )
+        return pandas.concat(parts, ignore_index=True)
+    for row, part in enumerate(parts):
+        if part.shape[1:] != parts[0].shape[1:]:
+            raise ValueError(
+                f"Instances must have one shape, but there are {parts[0].shape[1:]} and, in entry "
+                f"{row}, {part.shape[1:]}."
+            )
+    return np.concatenate(parts)

@@ -1,0 +1,486 @@
+"""Trains a skorch net through its own `train_step`, callbacks and history.
+
+Abduction needs the net's output before there are labels to step towards. So `perceive` makes
+the forward pass, and `learn` lends its result to `train_step`, with a criterion for soft labels.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import torch
+from numpy.typing import NDArray as Array
+from skorch import NeuralNet
+from skorch.callbacks import Checkpoint, EpochScoring
+from skorch.dataset import Dataset
+from torch import Tensor, nn
+
+from ablkit.perception import TunedNet
+
+from ._data import Instances
+from ._fingerprint import fingerprint, settings_of
+from ._learner import Learner, Lesson, Outlook, refuse_change
+from ._net_state import get_net_state, get_weights, modules_of, set_net_state, set_weights
+from ._skorch import check_options, is_accuracy, noting_ctrl_c, validation_split
+
+_PREDICTED_NUMBERS = 400_000  # Inputs of about this size stay in the processor's cache.
+_SIGMOID = type(torch.zeros(1, requires_grad=True).sigmoid().grad_fn)
+
+
+class NetLearner(Learner):
+    """A net whose module returns logits, log probabilities or probabilities."""
+
+    def __init__(self, net: NeuralNet, n_labels: int, n_concepts: int) -> None:
+        check_options(net)
+        _keep_activations_mapped()
+        if not net.initialized_:
+            net._initialize_callbacks()
+        self.model = net
+        self.settings = {name: fingerprint(value) for name, value in settings_of(net).items()}
+        self.split = validation_split(net)
+        self.is_built_in, self.is_pretrained = isinstance(net, TunedNet), net.initialized_
+        self.output = Output(n_labels, n_concepts)
+        if isinstance(given := net.predict_nonlinearity, Output):  # It comes from an earlier fit.
+            self.output.is_probability, self.output.floor = given.is_probability, given.floor
+        self._pass: tuple[Any, Any, Tensor] | None = None
+        self._seen: list[tuple[Any, Tensor]] | None = None
+
+    @property
+    def nets(self) -> list[NetLearner]:
+        """Itself."""
+        return [self]
+
+    @property
+    def device(self) -> torch.device:
+        """Where the net computes."""
+        net = self.model
+        if net.device is None and hasattr(net, "accelerator"):
+            return net.accelerator.device
+        return torch.device(net.device or "cpu")
+
+    @property
+    def process(self) -> tuple[int, int]:
+        """The number of this process, and how many share each batch."""
+        accelerator = getattr(self.model, "accelerator", None)
+        return (accelerator.process_index, accelerator.num_processes) if accelerator else (0, 1)
+
+    @property
+    def writes_files(self) -> bool:
+        """Whether a callback keeps checkpoints of its own."""
+        return any(isinstance(callback, Checkpoint) for _, callback in self.model.callbacks_)
+
+    def batch_size(self, n_examples: int, n_instances: int, strength: float) -> int:
+        """Return the examples in a step. The net's own size counts instances, on all processes."""
+        net = self.model
+        size, least = net.get_params_for("iterator_train").get("batch_size", net.batch_size), 1
+        if size is None:
+            size = net.batch_size_for(n_instances, strength)
+            # A step has a fixed cost, so where the size is open, one example is too few.
+            least = 2 if size * n_examples > n_instances else 1
+        return n_examples if size == -1 else max(least, round(size * n_examples / n_instances))
+
+    def epochs(self, steps_per_epoch: int) -> int:
+        """Return the net's own number of epochs."""
+        return self.model.max_epochs or self.model.epochs_for(steps_per_epoch)
+
+    # Training
+
+    def start(self, outlook: Outlook) -> None:
+        """Initialise the net if need be, and tell its callbacks."""
+        net, sample = self.model, _as_array(outlook.sample.values)
+        self._seed(outlook.seed)
+        if not net.initialized_:
+            if isinstance(net, TunedNet):
+                net.adapt(sample)
+            net.initialize()
+        if hasattr(net, "accelerator"):
+            net._initialize_accelerator()
+            if len(self._from_all_processes(outlook.seed).unique()) > 1:
+                raise ValueError(
+                    "All processes must shuffle alike: give them the same integer random_state."
+                )
+        for group in net.optimizer_.param_groups if net.history else ():
+            group.setdefault("initial_lr", group["lr"])  # A scheduler that joins late needs it.
+        net.callbacks_ = [entry for entry in net.callbacks_ if not is_accuracy(*entry)]
+        net.planned_steps_, net.strength_ = outlook.steps, outlook.strength
+        is_linear = self.is_built_in and type(net.criterion_) is nn.CrossEntropyLoss
+        self._damping = 1 - outlook.strength if is_linear else 0.0
+        self._describe_output()
+        net.notify("on_train_begin", X=sample, y=None)
+        if self.output.is_probability is None and self.output.n_labels == 2:
+            net._set_training(False)  # A single output shows its kind only while it has a graph.
+            self.output.log_proba(self._infer(self._on_device(sample[:2])))
+
+    def begin_epoch(self, seed: int) -> None:
+        """Seed the epoch, so that a resumed fit repeats it."""
+        self._seed(seed)
+        self.model.notify("on_epoch_begin", dataset_train=None, dataset_valid=None)
+        scorers = [c for _, c in self.model.callbacks_ if isinstance(c, EpochScoring)]
+        self._seen = [] if any(scorer.on_train for scorer in scorers) else None
+
+    def perceive(self, instances: Instances) -> Array:
+        """Run the net in training mode, and keep the graph."""
+        net, inputs = self.model, self._as_input(instances)
+        net.notify("on_batch_begin", batch=(inputs, None), training=True)
+        if not net.module_.training:
+            net._set_training(True)
+        output = self._infer(inputs)
+        self._pass = inputs, output, self.output.log_proba(output)
+        return self.output.without_floor(self._pass[2]).numpy(force=True).astype(np.float64)
+
+    def learn(self, labels: Array, smoothing: float) -> float:
+        """Take the net's own step, through the pass that `perceive` made."""
+        assert self._pass is not None
+        net, (inputs, output, log_proba), self._pass = self.model, self._pass, None
+        mass = labels.sum(axis=1, keepdims=True)
+        if self._damping:
+            labels = self._damped(labels, mass * np.exp(log_proba.numpy(force=True)))
+        if smoothing := max(smoothing, self.output.floor):
+            labels = (1 - smoothing) * labels + smoothing / labels.shape[1] * mass
+        soft = torch.from_numpy(labels.astype(np.float32)).to(log_proba.device)
+        unused = [output]
+
+        def infer(x: Any, **params: Any) -> Any:
+            # An optimizer such as L-BFGS asks again, and then needs a fresh pass.
+            return unused.pop() if unused and x is inputs else self._infer(x, **params)
+
+        # Steps on nothing would decay the weights, and shrink Adam's measure of the gradient.
+        if self._anyone(bool(mass.any())):
+            criterion = SoftCriterion(net.criterion_, self.output, (output, log_proba))
+            with _replaced(net, infer=infer, criterion_=criterion):
+                step = net.train_step((inputs, soft))
+        else:
+            step = {"loss": torch.zeros(()), "y_pred": output}
+        batch = inputs, soft.argmax(dim=1)
+        if self._seen is not None:
+            self._seen.append(batch)
+        return self._end_batch(batch, step, training=True)
+
+    def _damped(self, labels: Array, expected: Array) -> Array:
+        """Take out most of the pull that moves all predictions of a batch the same way.
+
+        Under a weak target, all instances of an example are pulled by one error. That pull is
+        mostly noise, and far larger than what tells them apart. At an optimum it is zero anyway.
+        """
+        shape = -1, self.output.n_concepts, labels.shape[1]
+        labels, expected = labels.reshape(shape), expected.reshape(shape)
+        shift = (labels - expected).sum(axis=0) / (expected.sum(axis=0) + 1e-12)
+        mean = (expected * shift).sum(2, keepdims=True) / (expected.sum(2, keepdims=True) + 1e-12)
+        return (labels - self._damping * expected * (shift - mean)).reshape(-1, shape[2])
+
+    def _end_batch(self, batch: tuple[Any, Tensor], step: dict[str, Any], training: bool) -> float:
+        net, prefix, loss = self.model, "train" if training else "valid", step["loss"].item()
+        if not math.isfinite(loss):
+            raise FloatingPointError(
+                f"The loss is {loss} in epoch {len(net.history)}. Lower the learning rate, or "
+                "scale X."
+            )
+        net.history.record_batch(f"{prefix}_loss", loss)
+        net.history.record_batch(f"{prefix}_batch_size", len(batch[0]))
+        net.notify("on_batch_end", batch=batch, training=training, **step)
+        return loss
+
+    def end_epoch(self, row: dict[str, Any], held_out: Iterable[Lesson]) -> bool:
+        """Show the held-out examples to the callbacks, and let them end the epoch."""
+        net, history = self.model, self.model.history
+        history.record("train_batch_count", len(history[-1]["batches"]))
+        validated = [self._validate(*lesson, row["valid_loss"]) for lesson in held_out]
+        if validated:
+            history.record("valid_batch_count", len(validated))
+        for key in row.keys() & {"consistent", "valid_acc"}:
+            best = max((earlier.get(key, -1) for earlier in history[:-1]), default=-1)
+            history.record(key, row[key])
+            history.record(f"{key}_best", row[key] > best)
+        datasets = {"dataset_train": _dataset(self._seen), "dataset_valid": _dataset(validated)}
+        with noting_ctrl_c() as pressed:
+            try:
+                net.notify("on_epoch_end", **datasets)
+            except KeyboardInterrupt:
+                if pressed:
+                    raise
+                return False
+        return True
+
+    def _validate(self, instances: Instances, labels: Array, loss: float) -> tuple[Any, Tensor]:
+        """Run one validation batch. Its loss is that of the targets, not of these labels."""
+        net, inputs = self.model, self._as_input(instances)
+        soft = torch.from_numpy(labels.astype(np.float32)).to(self.device)
+        batch = inputs, soft.argmax(dim=1)
+        net.notify("on_batch_begin", batch=batch, training=False)
+        with _replaced(
+            net, infer=self._infer, criterion_=SoftCriterion(net.criterion_, self.output)
+        ):
+            step = net.validation_step((inputs, soft))
+        self._end_batch(batch, step | {"loss": torch.tensor(loss, dtype=torch.float64)}, False)
+        return batch
+
+    def finish(self, hurried: bool) -> None:
+        """Tell the callbacks, and drop what the last step held."""
+        self._pass = self._seen = self.model.planned_steps_ = None
+        self.model.strength_ = 1.0
+        self.model.notify("on_train_end", X=None, y=None)
+        self.model._set_training(False)
+
+    def _seed(self, seed: int) -> None:
+        """Seed the generators that this net draws from, and no other device's."""
+        torch.default_generator.manual_seed(seed)
+        if (device := self.device).type != "cpu":
+            state = torch.Generator(device).manual_seed(seed).get_state()
+            torch.get_device_module(device).set_rng_state(state, device)
+
+    def _from_all_processes(self, number: int) -> Tensor:
+        return self.model.accelerator.gather(torch.tensor([number], device=self.device))
+
+    def _anyone(self, holds: bool) -> bool:
+        if self.process == (0, 1):
+            return holds
+        return bool(self._from_all_processes(int(holds)).any())
+
+    # Prediction
+
+    def predict(self, instances: Instances) -> Array:
+        """Run the net in evaluation mode. No random numbers are drawn."""
+        net, values = self.model, _as_array(instances.values)
+        fitting = max(64, _PREDICTED_NUMBERS // max(1, values[:1].size))
+        size = net.get_params_for("iterator_valid").get("batch_size", fitting)
+        size = len(values) if size == -1 else size
+        net._set_training(False)
+        parts = []
+        with torch.no_grad():
+            for start in range(0, len(values), size):
+                output = self._infer(self._on_device(values[start : start + size]))
+                parts.append(self._predicted(output))
+        return torch.cat(parts).numpy(force=True).astype(np.float64)
+
+    def _predicted(self, output: Any) -> Tensor:
+        nonlinearity = self.model.predict_nonlinearity
+        if nonlinearity is None or isinstance(nonlinearity, Output):
+            return self.output.without_floor(self.output.log_proba(output))
+        own = Output(self.output.n_labels, self.output.n_concepts)
+        return own.log_proba(nonlinearity(_first(output)))
+
+    def features(self, instances: Instances) -> Array:
+        """Return the input of the last linear layer, by one more pass without gradients."""
+        net, seen = self.model, []
+        layers = [layer for layer in net.module_.modules() if isinstance(layer, nn.Linear)]
+        with contextlib.ExitStack() as stack, torch.no_grad():
+            for layer in layers[-1:]:
+                stack.enter_context(layer.register_forward_pre_hook(lambda _, x: seen.extend(x)))
+            net._set_training(False)
+            output = _first(self._infer(self._as_input(instances)))
+        features = (seen[-1] if seen else output).reshape(len(output), -1)
+        return np.repeat(features.float().numpy(force=True), self.output.n_concepts, axis=0)
+
+    def _as_input(self, instances: Instances) -> Any:
+        return self._on_device(_as_array(instances.values))
+
+    def _on_device(self, values: Array) -> Any:
+        """Return a tensor, with uint8 as floats, or a list of strings."""
+        if values.dtype.kind in "OU":
+            return values.tolist()
+        tensor = torch.from_numpy(values).to(self.device)
+        return tensor.float() if tensor.dtype is torch.uint8 else tensor
+
+    def _infer(self, inputs: Any, **params: Any) -> Any:
+        net = self.model
+        if isinstance(inputs, list):  # skorch would try to make tensors of the strings.
+            return net.module_(inputs, **params)
+        return type(net).infer(net, inputs, **params)
+
+    def _describe_output(self) -> None:
+        """Let the net's own `predict_proba` give the probabilities that the estimator uses."""
+        net, modules = self.model, modules_of(self.model)
+        *_, last = modules["module"].modules()
+        if isinstance(last, nn.Sigmoid) or isinstance(modules.get("criterion"), nn.BCELoss):
+            self.output.ends_in_sigmoid = True
+        if net.predict_nonlinearity == "auto" or isinstance(net.predict_nonlinearity, Output):
+            net.predict_nonlinearity = self.output
+        net.classes_inferred_ = np.arange(self.output.n_labels)
+
+    # State
+
+    def take_settings(self, other: Any) -> None:
+        """Set what has changed as skorch does, unless that would lose the weights."""
+        net = self.model
+        if type(other.model) is not type(net):
+            raise refuse_change("The class of perception")
+        old, new, values = self.settings, other.settings, settings_of(other.model)
+        names = [name for name in old | new if old.get(name) != new.get(name)]
+        for name in names:
+            if name not in values or name.split("__")[0] in (*net._modules, "compile", "device"):
+                raise refuse_change(f"perception__{name}")
+        changes = {name: values[name] for name in names}
+        if "optimizer" in changes:
+            vars(net).update(optimizer=changes.pop("optimizer"))
+            net._initialize_optimizer()
+        net.set_params(**changes)
+        vars(net).update(changes)  # skorch gives an optimizer's options to the optimizer alone.
+        if any(name.startswith("callbacks") for name in names):
+            net._initialize_callbacks()
+        self.settings, self.split = other.settings, other.split
+
+    def snapshot(self) -> Any:
+        """Copy the weights."""
+        return copy.deepcopy(get_weights(self.model))
+
+    def restore(self, snapshot: Any) -> None:
+        """Load copied weights."""
+        set_weights(self.model, snapshot)
+
+    def get_state(self) -> Any:
+        """Return the net's state, and how its output is read."""
+        output = {"is_probability": self.output.is_probability, "floor": self.output.floor}
+        return get_net_state(self.model) | output | {"is_pretrained": self.is_pretrained}
+
+    def set_state(self, state: Any) -> None:
+        """Take up what `get_state` returned."""
+        set_net_state(self.model, state)
+        self.output.is_probability, self.output.floor = state["is_probability"], state["floor"]
+        self.is_pretrained = state["is_pretrained"]
+        self._describe_output()
+
+
+class Output:
+    """Reads a module's output as probabilities, with a row for each concept of each instance.
+
+    Attributes
+    ----------
+    is_probability
+        Whether the module returns probabilities. Its first output tells.
+    floor
+        The smoothing that is part of the weights, for those from format version 1.
+    """
+
+    def __init__(self, n_labels: int, n_concepts: int) -> None:
+        self.n_labels, self.n_concepts = n_labels, n_concepts
+        self.is_probability: bool | None = None
+        self.ends_in_sigmoid = False
+        self.floor = 0.0
+
+    def __call__(self, output: Any) -> Tensor:
+        """Return probabilities."""
+        return self.without_floor(self.log_proba(output)).exp()
+
+    def log_proba(self, output: Any) -> Tensor:
+        """Return log probabilities."""
+        rows = output = _first(output)
+        if self.n_concepts > 1 or output.shape[1:] != (self.n_labels,):
+            self._check_width(math.prod(output.shape[1:]))
+            rows = output.reshape(len(output) * self.n_concepts, -1)
+        rows, is_single = rows.float(), rows.shape[1] < self.n_labels
+        if self.is_probability is None and is_single:
+            self.is_probability = self.ends_in_sigmoid or isinstance(output.grad_fn, _SIGMOID)
+        elif self.is_probability is None:
+            self.is_probability = bool(rows.min() >= 0 and (rows.sum(dim=1) - 1).abs().max() < 0.01)
+        if is_single:
+            rows = torch.cat([1 - rows if self.is_probability else 0 * rows, rows], dim=1)
+        return (rows + 1e-30).log() if self.is_probability else rows.log_softmax(dim=1)
+
+    def without_floor(self, log_proba: Tensor) -> Tensor:
+        """Take the floor out, but leave a tenth of any probability."""
+        if not self.floor:
+            return log_proba
+        proba = log_proba.double().exp()
+        return torch.maximum(proba - self.floor / self.n_labels, proba / 10).log().log_softmax(1)
+
+    def _check_width(self, width: int) -> None:
+        one_logit_each = self.n_labels == 2 and width == self.n_concepts
+        if width != self.n_concepts * self.n_labels and not one_logit_each:
+            concepts = f" for each of {self.n_concepts} concepts" if self.n_concepts > 1 else ""
+            raise ValueError(
+                f"The net has {width} outputs, but it needs {self.n_labels}{concepts}: one for "
+                "each label."
+            )
+
+
+class SoftCriterion:
+    """Stands in for the net's criterion. On one-hot labels it gives the same loss."""
+
+    def __init__(self, criterion: Any, output: Output, known: Any = (None, None)) -> None:
+        self._criterion = getattr(criterion, "_orig_mod", criterion)
+        self._output, self._known = output, known
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._criterion, name)
+
+    def __call__(self, output: Any, labels: Tensor) -> Tensor:
+        """Return the loss of a module's output, for rows of soft labels."""
+        log_proba = self._known[1] if output is self._known[0] else self._output.log_proba(output)
+        if type(self._criterion) in (nn.NLLLoss, nn.CrossEntropyLoss):
+            return self._cross_entropy(log_proba, labels)
+        # What a row lacks is filled with the prediction, which gives no gradient.
+        lacking = (1 - labels.sum(dim=1, keepdim=True)).clamp(min=0)
+        labels = labels + lacking * log_proba.detach().exp()
+        if isinstance(self._criterion, nn.KLDivLoss):
+            return self._criterion(log_proba, labels.log() if self.log_target else labels)
+        if _first(output).numel() < labels.numel():
+            labels = labels[:, 1]
+        return self._criterion(output, labels.reshape(_first(output).shape))
+
+    def _cross_entropy(self, log_proba: Tensor, labels: Tensor) -> Tensor:
+        criterion, count = self._criterion, len(labels)
+        if 0 <= criterion.ignore_index < labels.shape[1]:
+            count = count - labels[:, criterion.ignore_index].sum()
+            labels = labels.index_fill(1, labels.new_tensor([criterion.ignore_index]).long(), 0)
+        if criterion.weight is not None:
+            count = count * (labels @ criterion.weight).sum() / labels.sum().clamp(min=1e-30)
+        if share := getattr(criterion, "label_smoothing", 0):
+            labels = (1 - share) * labels + share * labels.mean(dim=1, keepdim=True)
+        if criterion.weight is not None:
+            labels = labels * criterion.weight
+        scale = -1 if criterion.reduction == "sum" else -1 / (count + 1e-30)
+        return (log_proba * (labels * scale)).sum()
+
+
+@contextlib.contextmanager
+def _replaced(net: NeuralNet, infer: Any, criterion_: Any) -> Iterator[None]:
+    """Lend a net another forward pass and criterion, past the checks of its `__setattr__`."""
+    own = net.criterion_
+    vars(net).update(infer=infer, criterion_=criterion_)
+    try:
+        yield
+    finally:
+        vars(net).update(criterion_=own)
+        del vars(net)["infer"]
+
+
+def _first(output: Any) -> Tensor:
+    return output[0] if isinstance(output, tuple) else output
+
+
+def _as_array(values: Any) -> Array:
+    """Return instances as an array that torch takes, with their values unchanged."""
+    if type(values) is np.ndarray and values.dtype.char in "Bf" and values.flags.carray:
+        return values
+    if hasattr(values, "columns"):
+        return np.array(values.to_numpy(np.float32, na_value=np.nan), order="C")
+    array = values.toarray() if scipy.sparse.issparse(values) else np.asarray(values)
+    if array.dtype.kind in "fb":
+        return np.array(array, np.float32, order="C")
+    is_index = array.dtype.kind in "iu" and array.dtype != np.uint8
+    return np.array(array, np.int64 if is_index else None, order="C")
+
+
+def _dataset(batches: list[tuple[Any, Tensor]] | None) -> Dataset | None:
+    if not batches:
+        return None
+    inputs, labels = zip(*batches, strict=True)
+    joined = np.concatenate(inputs) if isinstance(inputs[0], list) else torch.cat(inputs)
+    return Dataset(joined, torch.cat(labels), length=len(joined))
+
+
+@functools.cache
+def _keep_activations_mapped() -> None:
+    """Free one large, untouched block, which raises glibc's thresholds for returning memory.
+
+    Otherwise it gives each step's activations back to the system, and faulting them in again
+    slows a small net by a fifth.
+    """
+    np.empty(31 << 20, np.uint8)

@@ -1,0 +1,168 @@
+"""What a fit adds to the bare loop, and how that follows from the targets."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray as Array
+from scipy.optimize import minimize
+from scipy.sparse import csr_array
+from scipy.special import log_softmax, xlogy
+
+from ._interfaces import Batch, Selector
+from ._training_set import Labelled, TrainingSet
+
+_AMPLE = 0.4  # Targets that say this share of the labels' information teach as well as labels.
+_SURVEYED_EXAMPLES, _SURVEYED_POSITIONS = 32, 2048
+_SURVEY_GAIN = 0.05  # The blind model is fitted until it gains less than this share a round.
+_SURVEY_ROUNDS = 16
+_RARE = 1 / 8  # If telling positions are commoner than this, every batch holds enough.
+_ENOUGH_HINTS, _HINT_CHUNKS = 512, 64
+_STEEPEST = math.log(64)  # The most that recalibration may stretch log probabilities.
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that a run does beside asking its selector.
+
+    Attributes
+    ----------
+    steps_before, horizon
+        The steps of earlier calls, and the step at which progress reaches 1.
+    warm_up
+        The step until which `WarmUp` stands in for the selector.
+    balanced_steps
+        The step until which abduction divides by each label's mean probability.
+    hints, hint_steps
+        What `find_hints` gave, and for how many steps it is rehearsed.
+    labelled
+        The instances with known labels, which every step rehearses.
+    smoothing
+        The label smoothing at the start.
+    target_noise
+        The share of wrong targets.
+    in_rounds
+        Whether each step labels all examples, as for classifiers.
+    held_out
+        The examples to validate on.
+    process
+        This process's number, and how many share each batch.
+    """
+
+    steps_before: int
+    horizon: int
+    warm_up: int
+    balanced_steps: float
+    hints: Labelled | None
+    hint_steps: int
+    labelled: Labelled | None
+    smoothing: float
+    target_noise: float
+    in_rounds: bool
+    held_out: Array
+    process: tuple[int, int]
+
+
+class WarmUp(Selector):
+    """The posterior. It commits to nothing, so it cannot lock a fresh model's first guess in."""
+
+    def select(self, batch: Batch) -> Array:
+        """Return the marginals."""
+        return batch.spaces.marginals(batch.log_proba)
+
+
+def strength_of(examples: TrainingSet, shuffled: Array) -> float:
+    """Return how much the targets say, from 0 to 1, where 1 teaches as well as labels.
+
+    A blind model, which predicts the same shares for every instance, is fitted to a sample of
+    the targets by EM. What still surprises it is all that they can teach about instances.
+    """
+    data, n_labels = examples.data, examples.n_labels
+    count = max(_SURVEYED_EXAMPLES, round(_SURVEYED_POSITIONS / data.lengths.mean()))
+    sample = shuffled[:count]
+    shares, surprise = np.full(n_labels, 1 / n_labels), math.inf
+    # On a few examples, even a blind model would learn the targets by heart.
+    for _ in range(_SURVEY_ROUNDS if len(sample) >= _SURVEYED_EXAMPLES else 1):
+        before, (surprise, shares) = surprise, _blind_step(examples, sample, shares)
+        if surprise >= (1 - _SURVEY_GAIN) * before:
+            break
+    return float(np.clip(surprise / math.log(max(n_labels, 2)) / _AMPLE, 0, 1))
+
+
+def _blind_step(examples: TrainingSet, sample: Array, shares: Array) -> tuple[float, Array]:
+    """Return the targets' surprise for each position under `shares`, and better shares."""
+    surprise, positions, counts = 0.0, 0, np.full(len(shares), 1 / len(shares))
+    for chunk in examples.data.chunks(sample, _SURVEYED_POSITIONS):
+        observed = examples.observations[chunk]
+        scores = np.tile(np.log(shares), (observed.offsets[-1], 1))
+        spaces = observed.spaces(scores, examples.allowed(chunk), rng=np.random.default_rng(0))
+        totals = spaces.log_total(scores) - math.log(observed.n_worlds)
+        surprise -= totals[totals > -np.inf].sum()
+        positions += observed.lengths[totals > -np.inf].sum()
+        counts += spaces.marginals(scores).sum(axis=0)
+    return surprise / positions if positions else math.inf, counts / counts.sum()
+
+
+def find_hints(examples: TrainingSet, shuffled: Array) -> Labelled | None:
+    """Return the few positions that the rules alone say much about, with what they say.
+
+    In a sum of long numbers, only the leading digits are among them. The others can only agree
+    with one another, and do so nearly as well on labels that are wrong throughout. Whichever
+    signal a fresh net follows first decides, so its first steps see more of the few.
+    """
+    data, observed, n_labels = examples.data, examples.observations, examples.n_labels
+    if observed.n_worlds > 1 or not observed.exact.all() or data.n_concepts > 1:
+        return None
+    parts: list[Labelled] = []
+    for chunk in data.chunks(shuffled, _SURVEYED_POSITIONS)[:_HINT_CHUNKS]:
+        spaces = observed[chunk].spaces()
+        labels = spaces.marginals(np.zeros((spaces.offsets[-1], n_labels)))
+        information = xlogy(labels, n_labels * labels).sum(axis=1)
+        if not parts:
+            threshold = max(information.mean(), 1e-6)
+            if not 0 < np.mean(information > threshold) < _RARE:
+                return None
+        rows = np.flatnonzero(information > threshold)
+        parts.append(Labelled(data.instances(chunk).pick(rows), csr_array(labels[rows]), n_labels))
+        if sum(map(len, parts)) >= _ENOUGH_HINTS:
+            break
+    return Labelled.join(parts)
+
+
+def recalibrated(batch: Batch, n_concepts: int) -> Batch:
+    """Stretch and shift a classifier's log probabilities until the targets are likeliest.
+
+    Under weak targets each round of refitting moves it only a little, and regularisation takes
+    that back. Its judges' view is out of sample, so the targets can tell how far to go on.
+    """
+    spaces, shape = batch.spaces, (-1, n_concepts, batch.log_proba.shape[1])
+    log_proba = batch.log_proba.reshape(shape)
+    finite = np.where(np.isfinite(log_proba), log_proba, 0.0)
+    spread = finite - finite.mean(axis=0)
+
+    def adjusted(values: Array) -> Array:
+        scores = log_proba + math.expm1(values[0]) * spread + values[1:].reshape(shape[1:])
+        return log_softmax(scores, axis=2).reshape(batch.log_proba.shape)
+
+    def loss(values: Array) -> tuple[float, Array]:
+        scores = adjusted(values)
+        totals, labels = spaces.log_total(scores), spaces.marginals(scores)
+        slope = (np.exp(scores) * labels.sum(axis=1, keepdims=True) - labels).reshape(shape)
+        gradient = np.append(math.exp(values[0]) * np.vdot(slope, spread), slope.sum(axis=0))
+        # A standard normal prior leaves alone what the targets do not decide.
+        return values @ values / 2 - totals[totals > -np.inf].sum(), values + gradient
+
+    bounds = [(0, _STEEPEST)] + [(None, None)] * log_proba[0].size
+    found = minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds, options={"maxfun": 20})
+    return replace(batch, log_proba=adjusted(found.x))
+
+
+def trust(batch: Batch, noise: float) -> Array:
+    """Return the chance that each target is right; a wrong one is that of random labels."""
+    live = np.isfinite(batch.log_proba)
+    flat = np.where(live, -np.log(live.sum(axis=1, keepdims=True)), -np.inf)
+    right = math.log1p(-noise) + batch.spaces.log_total(batch.log_proba)
+    wrong = math.log(noise) + batch.spaces.log_total(flat)
+    return np.exp(right - np.logaddexp(right, np.maximum(wrong, -1e300)))

@@ -1,0 +1,90 @@
+"""Targets and known concept labels, checked and encoded."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray as Array
+
+from ablkit.knowledge import KnowledgeBase, as_target, plain
+
+
+def check_targets(y: Any, count: int) -> list[Any]:
+    """Return hashable Python values, with big integers intact. None is no target."""
+    if y is None:
+        raise ValueError(
+            "This estimator requires y to be passed, but the target y is None. For no targets, "
+            "pass [None] * len(X)."
+        )
+    if not hasattr(y, "__len__") and hasattr(y, "__array__"):
+        y = np.asarray(y)
+    if isinstance(y, str) or not np.iterable(y):
+        raise ValueError(f"y must hold one target for each example, but it is {y!r}.")
+    if hasattr(y, "columns"):
+        # Column by column, so that each keeps its own type.
+        targets = list(zip(*(as_target(column) for _, column in y.items()), strict=True))
+    else:
+        targets = list(as_target(y if hasattr(y, "tolist") else list(y)))
+    if len(targets) != count:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {count} examples and {len(targets)} "
+            "targets."
+        )
+    for row, target in enumerate(targets):
+        if type(target) is not int and not _is_valid(target):
+            raise ValueError(
+                f"y[{row}] is {target!r}. A target must be hashable and finite; None means no "
+                "target."
+            )
+    return targets
+
+
+def _is_valid(target: Any) -> bool:
+    if type(target) is tuple:
+        return all(
+            (isinstance(part, float) and math.isinf(part)) or _is_valid(part) for part in target
+        )
+    if isinstance(target, float):
+        return math.isfinite(target)
+    return isinstance(target, Hashable) and (target is None or not _is_missing(target))
+
+
+def check_concepts(concepts: Any, lengths: Array, kb: KnowledgeBase) -> Array:
+    """Return the index of each position's label, stacked, and -1 where it is unknown."""
+    rows = concepts.to_numpy(object) if hasattr(concepts, "to_numpy") else concepts
+    if len(rows) != len(lengths):
+        raise ValueError(f"X has {len(lengths)} examples, but concepts has {len(rows)} rows.")
+    allowed = kb.allowed(int(lengths.max()))
+    codes = []
+    for number, (row, length) in enumerate(zip(map(plain, rows), lengths.tolist(), strict=True)):
+        labels = row if type(row) is tuple else (row,) * (length if _is_missing(row) else 1)
+        if len(labels) < length or not all(map(_is_missing, labels[length:])):
+            raise ValueError(
+                f"Example {number} has {length} positions, but its concepts are {labels!r}."
+            )
+        for position, label in enumerate(labels[:length]):
+            code = -1 if _is_missing(label) else _code_among(label, allowed[position], kb)
+            if code is None:
+                raise ValueError(
+                    f"concepts[{number}][{position}] is {label!r}, which is not a label there. Use "
+                    "None if it is unknown."
+                )
+            codes.append(code)
+    return np.array(codes, np.int64)
+
+
+def _code_among(label: Any, allowed: Array, kb: KnowledgeBase) -> int | None:
+    """Return the index of an allowed label. An array may have turned True into 1, or 1 into 1.0."""
+    with contextlib.suppress(ValueError):
+        if allowed[code := kb.encode([label])[0]]:
+            return code
+    equal = [code for code in np.flatnonzero(allowed) if kb.decode([code])[0] == label]
+    return equal[0] if len(equal) == 1 else None
+
+
+def _is_missing(label: Any) -> bool:
+    return label is None or (label == label) is not True
