@@ -2,6 +2,7 @@
 
 __all__ = [
     "AbductionWarning",
+    "InexactWarning",
     "KnowledgeError",
     "LimitError",
     "PluginError",
@@ -27,3 +28,7 @@ class UnsupportedError(Exception):
 
 class AbductionWarning(UserWarning):
     """Training may not learn the concepts that you mean."""
+
+
+class InexactWarning(AbductionWarning):
+    """A fit's abduction spaces are not exact."""

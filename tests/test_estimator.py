@@ -309,7 +309,7 @@ def test_bad_input_names_its_cause(four, params, data, error, message):
 
 @pytest.mark.parametrize(
     ("labels", "message"),
-    [([], "empty"), ([1, True], "more than once"), ({"a", "b"}, "order"), ([None], "None")],
+    [([], "empty"), ([1, 1], "more than once"), ({"a", "b"}, "order"), ([None], "None")],
 )
 def test_bad_labels(labels, message):
     with pytest.raises(ValueError, match=message):

@@ -12,8 +12,7 @@ from numpy.typing import NDArray as Array
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from ablkit.exceptions import AbductionWarning
-from ablkit.knowledge import KnowledgeBase
+from ablkit.exceptions import AbductionWarning, InexactWarning
 from ablkit.spaces import Observations
 from ablkit.training import Data, TrainingSet
 
@@ -39,6 +38,12 @@ def _reading(examples: TrainingSet) -> str:
         f"Example 0 was read as {data.sizes[0]} instance(s) of shape {tuple(data.instance_shape)} "
         f"with {data.lengths[0]} concept(s) in all; see n_concepts."
     )
+
+
+def warn_if_inexact(examples: TrainingSet) -> None:
+    """Say if some spaces are not exact, and why."""
+    if examples.observations.caveat is not None:
+        warnings.warn(examples.observations.caveat, InexactWarning, stacklevel=5)
 
 
 def find_impossible(examples: TrainingSet, strict: bool) -> Array:
@@ -75,8 +80,7 @@ def find_symmetries(observed: Observations, known: Sequence[Array | None]) -> li
     are tried, and rotations and reflections of their order. They must leave the `known`
     label indices alone.
     """
-    kb: KnowledgeBase = observed.kb
-    n_labels = len(kb.labels)
+    kb, n_labels = observed.kb, len(observed.kb.labels)
     rng = np.random.default_rng(0)
     usable = rng.permutation(np.flatnonzero(observed.exact & ~observed.impossible))
     if len(usable) == 0 or kb.learnable:

@@ -189,8 +189,7 @@ class AbductiveEstimator(BaseEstimator):
             earlier = Earlier(self._fitted.learner, self.selector_, self.history_)
             kb = self.kb_ if kb.learnable else kb
         data = self._fitted.read(X) if goes_on else Data(X, self.n_concepts, len(kb.labels))
-        examples = training.TrainingSet(kb, data, y, concepts)
-        fit = Fit(self.get_params(deep=False), examples, labelled, earlier, online)
+        fit = Fit(self.get_params(deep=False), kb, data, (y, concepts, labelled), earlier, online)
         with training.own_generators(fit.learners[0]):
             try:
                 fit.train()
@@ -202,7 +201,7 @@ class AbductiveEstimator(BaseEstimator):
             self._keep(fit, earlier, None)
             if not online:
                 self.label_shares_ = _diagnostics.label_shares(self._fitted, data)
-                _diagnostics.warn_if_untaught(self.history_, self.label_shares_, examples)
+                _diagnostics.warn_if_untaught(self.history_, self.label_shares_, fit.examples)
         return self
 
     def _keep(self, fit: Fit, earlier: Earlier | None, most_examples: int | None) -> None:
@@ -369,5 +368,5 @@ def load(
     """
     params, fitted = _saving.read(path, trusted)
     estimator = AbductiveEstimator(**params)
-    vars(estimator).update(fitted)
+    estimator.__dict__.update(fitted)
     return estimator

@@ -94,7 +94,7 @@ class Fitted:
 
     def log_proba(self, data: Data, index: Array) -> Array:
         """Return the log probabilities of some examples, stacked."""
-        return data.checked(self.learner.predict(data.instances(index)))
+        return training.predict(self.learner, data, index)
 
     def codes(self, data: Data, index: Array | None = None) -> Array:
         """Return the index of each position's likeliest label, stacked."""
@@ -142,7 +142,12 @@ class Fitted:
         for number, (kb, index) in enumerate(self.rule_sets(data)):
             owner[index], rank[index] = number, np.arange(len(index))
             contexts = data.contexts and [data.contexts[i] for i in index]
-            observed.append(kb.observe([targets[i] for i in index], data.lengths[index], contexts))
+
+            def perceive(rows: Array, index: Array = index) -> Array:
+                return self.log_proba(data, index[rows])
+
+            own = [targets[i] for i in index]
+            observed.append(kb.observe(own, data.lengths[index], contexts, perceive))
         for chunk in data.chunks(size=_SWEPT_INSTANCES):
             parts = np.split(chunk, 1 + np.flatnonzero(np.diff(owner[chunk])))
             sizes = np.array([data.lengths[part].sum() for part in parts])

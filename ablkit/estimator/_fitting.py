@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,10 +16,20 @@ from sklearn.utils import check_random_state
 from tqdm.auto import tqdm
 
 from ablkit import training
-from ablkit.training import EarlyStopping, Learner, Phase, Run, Schedule, Selector, TrainingSet
+from ablkit.knowledge import KnowledgeBase
+from ablkit.training import (
+    Data,
+    EarlyStopping,
+    Learner,
+    Phase,
+    Run,
+    Schedule,
+    Selector,
+    TrainingSet,
+)
 
 from ._checkpoint import Checkpoint
-from ._diagnostics import find_impossible, find_symmetries
+from ._diagnostics import find_impossible, find_symmetries, warn_if_inexact
 
 _SAMPLED_INSTANCES = 1024
 _ROUNDS = 12  # The epochs of a classifier.
@@ -47,16 +58,22 @@ class Fit:
     def __init__(
         self,
         params: dict[str, Any],
-        examples: TrainingSet,
-        labelled: tuple[Any, Any] | None,
+        kb: KnowledgeBase,
+        data: Data,
+        supervision: tuple[Any, Any, Any],
         earlier: Earlier | None,
         is_online: bool,
     ) -> None:
         self._params = options = SimpleNamespace(**params)
-        self.examples, self._earlier, self._is_online = examples, earlier, is_online
+        self._earlier, self._is_online = earlier, is_online
         self._selector = training.make_selector(options.selector)
         self._curriculum = training.make_curriculum(options.curriculum, options.tau)
-        self._separate = labelled and examples.read_labelled(*labelled, options.n_concepts)
+        self.learners = [self._learner(kb, int(data.lengths.max())) for _ in range(options.n_init)]
+        y, concepts, labelled = supervision
+        self.examples = examples = TrainingSet(kb, data, y, concepts, self.learners[0])
+        self._separate = None
+        if labelled is not None:
+            self._separate = examples.read_labelled(labelled[0], labelled[1], options.n_concepts)
         entropy = int(check_random_state(options.random_state).randint(2**31))
         rng = np.random.default_rng([entropy, len(earlier.history) if earlier else 0])
         # The first seed holds examples out, and each other starts a run.
@@ -72,24 +89,21 @@ class Fit:
                     f"{self._curriculum!r} schedules by concept labels: call fit(X, y, concepts=Z)."
                 )
             self._scheduling_labels, examples.known = examples.known, None
-        self.learners = [self._learner() for _ in self._seeds[1:]]
+        if earlier is None:
+            warn_if_inexact(examples)
         self.impossible = find_impossible(examples, strict=not is_online)
-        known = [
-            examples.known,
-            self._separate and self._separate.labels.indices % examples.n_labels,
-        ]
+        known = [examples.known]
+        if self._separate is not None:
+            known.append(self._separate.labels.indices % examples.n_labels)
         self.symmetries = [] if is_online else find_symmetries(examples.observations, known)
         self.runs: list[Run] = []
 
-    def _learner(self) -> Learner:
-        options, examples = self._params, self.examples
+    def _learner(self, kb: KnowledgeBase, longest: int) -> Learner:
+        options = self._params
         if self._earlier is not None:
             learner = self._earlier.learner
         else:
-            longest = int(examples.data.lengths.max())
-            learner = training.make_learner(
-                options.perception, examples.kb, options.n_concepts, longest
-            )
+            learner = training.make_learner(options.perception, kb, options.n_concepts, longest)
         if options.label_smoothing and not learner.nets:
             raise ValueError("label_smoothing would have no effect: only nets take it.")
         if options.n_init > 1 and any(net.writes_files for net in learner.nets):
@@ -99,7 +113,7 @@ class Fit:
     def train(self) -> None:
         """Train until one run is left and has finished."""
         options = self._params
-        starts = zip(self.learners, self._seeds[1:], strict=True)
+        starts = zip(self.learners, self._seeds[1:], strict=False)  # A checkpoint has one.
         runs = [self._start(learner, seed) for learner, seed in starts]
         patience = options.n_iter_no_change if options.early_stopping else math.inf
         stopping = {run: EarlyStopping(patience) for run in runs}
@@ -130,10 +144,7 @@ class Fit:
         held_out, shuffled = self._split(learner)
         labelled = examples.labelled(np.sort(shuffled), self._separate)
         strength = training.strength_of(examples, shuffled)
-
-        def predict(index: Array) -> Array:
-            return np.concatenate([b.log_proba for _, b in examples.perceive(learner, index)])
-
+        predict = partial(training.predict, learner, data)
         task = training.Task(
             examples.kb, examples.observations, self._params.tau, self._scheduling_labels, predict
         )
@@ -145,7 +156,7 @@ class Fit:
         outlook = training.Outlook(
             data.instances(sample),
             strength,
-            labelled and labelled.draw(len(labelled), np.random.default_rng(seed)),
+            labelled.draw(len(labelled), np.random.default_rng(seed)) if labelled else None,
             None if self._is_online else schedule.total,
             seed,
         )

@@ -37,6 +37,7 @@ def _weights(snapshot: Any) -> Any:
 def model(content: dict[str, Any]) -> dict[str, Any]:
     """Return the content of a saved model."""
     params, fitted = content["params"], content["fitted"]
+    params["kb"], fitted["kb_"] = _merged(params["kb"]), _merged(fitted["kb_"])
     for row in fitted["history_"]:
         row["warm_up"] = 0.0
     return content | {
@@ -44,6 +45,17 @@ def model(content: dict[str, Any]) -> dict[str, Any]:
         "fitted_with": {name: params[name] for name in ("perception", "n_concepts", "selector")},
         "pretrained": {},
     }
+
+
+def _merged(kb: Any) -> Any:
+    """Give labels that compare equal, such as 1 and True, the one column that they then had."""
+    first: dict[Any, Any] = {}
+    for label in kb.labels:
+        first.setdefault(label, label)
+    if len(first) == len(kb.labels):
+        return kb
+    rows = [[first[label] for label in row] for row in kb.options["labels"]]
+    return kb.variant(_domains=type(kb._domains)(rows))
 
 
 def resume(run: Run, saved: dict[str, Any], smoothing: float | None) -> str | None:

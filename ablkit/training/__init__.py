@@ -24,7 +24,7 @@ from ._net_state import get_net_state, set_net_state
 from ._recipe import Recipe, find_hints, strength_of
 from ._schedule import Schedule
 from ._supervision import check_concepts, check_targets
-from ._training_set import TrainingSet
+from ._training_set import TrainingSet, predict
 
 __all__ = [
     "Batch",
@@ -53,6 +53,7 @@ __all__ = [
     "make_learner",
     "make_selector",
     "own_generators",
+    "predict",
     "pretrained_nets",
     "race",
     "race_length",

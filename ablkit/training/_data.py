@@ -87,12 +87,11 @@ class Data:
 
     def instances(self, index: Array) -> Instances:
         """Return the instances of some examples, stacked."""
-        return Instances(self._values(index), _positions(self.sizes[index]))
+        return Instances(self._values(index), spans(np.zeros_like(index), self.sizes[index]))
 
     def _values(self, index: Array) -> Any:
         if self._stacked is not None:
-            sizes = self.sizes[index]
-            return take(self._stacked, np.repeat(self._starts[index], sizes) + _positions(sizes))
+            return take(self._stacked, spans(self._starts[index], self.sizes[index]))
         if isinstance(self._rows, np.ndarray) and not self._whole:
             rows = self._rows[index]
             return with_features(rows.reshape(-1, *rows.shape[2:]))
@@ -131,11 +130,6 @@ class Data:
                     f"{name} holds NaN or inf in example {example}, at position "
                     f"{positions[rows[0]]}."
                 )
-
-
-def _positions(sizes: Array) -> Array:
-    ends = sizes.cumsum()
-    return np.arange(ends[-1]) - (ends - sizes).repeat(sizes)
 
 
 def _rows_with_gaps(values: Any) -> Array:

@@ -88,9 +88,9 @@ class Batch:
         return self._built[0]
 
     @property
-    def n_unfinished(self) -> int:
-        """For how many examples `spaces`, if it was asked for, has not proved the best."""
-        return sum(np.count_nonzero(~spaces.finished) for spaces in self._built)
+    def built_spaces(self) -> SpaceBatch | None:
+        """`spaces`, if they have been asked for. A selector with a budget of queries never does."""
+        return self._built[0] if self._built else None
 
     def _build_spaces(self) -> SpaceBatch:
         observed = self.observations

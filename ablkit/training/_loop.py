@@ -18,7 +18,7 @@ from numpy.typing import NDArray as Array
 
 from ._data import Instances
 from ._interfaces import Batch, Phase, Selector, Task
-from ._learner import Learner
+from ._learner import Learner, Lesson
 from ._recipe import Recipe, WarmUp, recalibrated, trust
 from ._schedule import Schedule
 from ._training_set import TrainingSet
@@ -137,9 +137,12 @@ class Run:
         explained = np.add.reduceat(labels.ravel(), observed.offsets[:-1] * labels.shape[1])
         sums["examples"] += len(observed)
         sums["warm_up"] += len(observed) * self._is_warming_up
-        sums["consistent"] += np.count_nonzero(batch.consistent)
         sums["unexplained"] += len(observed) - np.count_nonzero(explained)
-        sums["unfinished"] += batch.n_unfinished
+        if (spaces := batch.built_spaces) is not None and not spaces.exact.all():
+            sums["unfinished"] += np.count_nonzero(~spaces.finished)
+            sums["drawn"] += np.count_nonzero(is_drawn := spaces.effective_size < np.inf)
+            sums["effective_size"] += spaces.effective_size[is_drawn].sum()
+        sums["consistent"] += np.count_nonzero(batch.consistent)
         record = self.schedule.records[self.schedule.current]
         if self.step == record["start"] and observed.exact.all():
             sizes = batch.spaces.log_count() / math.log(10)
@@ -190,15 +193,17 @@ class Run:
         row |= {"phase": self.schedule.current}
         row |= {key: record[key] for key in ("labels", "log10_size")}
         row |= {key: sums[key] for key in ("perception_time", "abduction_time")}
+        if sums["drawn"]:
+            row["effective_size"] = float(sums["effective_size"] / sums["drawn"])
         row |= self.selector.report()
-        lessons = []
+        lessons: list[Lesson] = []
         if len(self.recipe.held_out):
             row["valid_loss"], row["valid_acc"], lessons = self._validate()
         self.history.append(row)
         self.stopped = not self.learner.end_epoch(row, lessons)
         return row
 
-    def _validate(self) -> tuple[float, float, list[tuple[Instances, Array]]]:
+    def _validate(self) -> tuple[float, float, list[Lesson]]:
         """Return the held-out targets' loss, the share predicted, and their abduced labels."""
         likelihood, consistent, lessons = [], [], []
         for index, batch in self.examples.perceive(self.learner, self.recipe.held_out, size=512):

@@ -49,6 +49,8 @@ class NetLearner(Learner):
         self.output = Output(n_labels, n_concepts)
         if isinstance(given := net.predict_nonlinearity, Output):  # It comes from an earlier fit.
             self.output.is_probability, self.output.floor = given.is_probability, given.floor
+        if net.initialized_:
+            self._describe_output()
         self._pass: tuple[Any, Any, Tensor] | None = None
         self._seen: list[tuple[Any, Tensor]] | None = None
 
@@ -248,6 +250,9 @@ class NetLearner(Learner):
     def predict(self, instances: Instances) -> Array:
         """Run the net in evaluation mode. No random numbers are drawn."""
         net, values = self.model, _as_array(instances.values)
+        if not net.initialized_:
+            n_labels = self.output.n_labels
+            return np.full((len(values) * self.output.n_concepts, n_labels), -math.log(n_labels))
         fitting = max(64, _PREDICTED_NUMBERS // max(1, values[:1].size))
         size = net.get_params_for("iterator_valid").get("batch_size", fitting)
         size = len(values) if size == -1 else size
@@ -425,7 +430,8 @@ class SoftCriterion:
         return self._criterion(output, labels.reshape(_first(output).shape))
 
     def _cross_entropy(self, log_proba: Tensor, labels: Tensor) -> Tensor:
-        criterion, count = self._criterion, len(labels)
+        criterion = self._criterion
+        count: Any = len(labels)
         if 0 <= criterion.ignore_index < labels.shape[1]:
             count = count - labels[:, criterion.ignore_index].sum()
             labels = labels.index_fill(1, labels.new_tensor([criterion.ignore_index]).long(), 0)

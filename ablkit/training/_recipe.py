@@ -15,6 +15,7 @@ from ._interfaces import Batch, Selector
 from ._training_set import Labelled, TrainingSet
 
 _AMPLE = 0.4  # Targets that say this share of the labels' information teach as well as labels.
+_DRAWN = 0.25  # The most strength of a target whose labels rest on draws, and so are noisy.
 _SURVEYED_EXAMPLES, _SURVEYED_POSITIONS = 32, 2048
 _SURVEY_GAIN = 0.05  # The blind model is fitted until it gains less than this share a round.
 _SURVEY_ROUNDS = 16
@@ -98,10 +99,13 @@ def _blind_step(examples: TrainingSet, sample: Array, shares: Array) -> tuple[fl
         observed = examples.observations[chunk]
         scores = np.tile(np.log(shares), (observed.offsets[-1], 1))
         spaces = observed.spaces(scores, examples.allowed(chunk), rng=np.random.default_rng(0))
-        totals = spaces.log_total(scores) - math.log(observed.n_worlds)
-        surprise -= totals[totals > -np.inf].sum()
-        positions += observed.lengths[totals > -np.inf].sum()
-        counts += spaces.marginals(scores).sum(axis=0)
+        totals, labels = spaces.sweep(scores)
+        own = math.log(observed.n_worlds) - totals
+        most = _DRAWN * _AMPLE * observed.lengths * math.log(len(shares))
+        own = np.where(spaces.effective_size < np.inf, np.minimum(own, most), own)
+        surprise += own[own < np.inf].sum()
+        positions += observed.lengths[own < np.inf].sum()
+        counts += labels.sum(axis=0)
     return surprise / positions if positions else math.inf, counts / counts.sum()
 
 
@@ -148,7 +152,7 @@ def recalibrated(batch: Batch, n_concepts: int) -> Batch:
 
     def loss(values: Array) -> tuple[float, Array]:
         scores = adjusted(values)
-        totals, labels = spaces.log_total(scores), spaces.marginals(scores)
+        totals, labels = spaces.sweep(scores)
         slope = (np.exp(scores) * labels.sum(axis=1, keepdims=True) - labels).reshape(shape)
         gradient = np.append(math.exp(values[0]) * np.vdot(slope, spread), slope.sum(axis=0))
         # A standard normal prior leaves alone what the targets do not decide.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 from collections.abc import Hashable
 from typing import Any
@@ -24,7 +23,7 @@ def check_targets(y: Any, count: int) -> list[Any]:
         y = np.asarray(y)
     if isinstance(y, str) or not np.iterable(y):
         raise ValueError(f"y must hold one target for each example, but it is {y!r}.")
-    if hasattr(y, "columns"):
+    if hasattr(y, "columns") and hasattr(y, "items"):
         # Column by column, so that each keeps its own type.
         targets = list(zip(*(as_target(column) for _, column in y.items()), strict=True))
     else:
@@ -67,7 +66,7 @@ def check_concepts(concepts: Any, lengths: Array, kb: KnowledgeBase) -> Array:
                 f"Example {number} has {length} positions, but its concepts are {labels!r}."
             )
         for position, label in enumerate(labels[:length]):
-            code = -1 if _is_missing(label) else _code_among(label, allowed[position], kb)
+            code = -1 if _is_missing(label) else _code_at(label, position, allowed, kb)
             if code is None:
                 raise ValueError(
                     f"concepts[{number}][{position}] is {label!r}, which is not a label there. Use "
@@ -77,13 +76,12 @@ def check_concepts(concepts: Any, lengths: Array, kb: KnowledgeBase) -> Array:
     return np.array(codes, np.int64)
 
 
-def _code_among(label: Any, allowed: Array, kb: KnowledgeBase) -> int | None:
-    """Return the index of an allowed label. An array may have turned True into 1, or 1 into 1.0."""
-    with contextlib.suppress(ValueError):
-        if allowed[code := kb.encode([label])[0]]:
-            return code
-    equal = [code for code in np.flatnonzero(allowed) if kb.decode([code])[0] == label]
-    return equal[0] if len(equal) == 1 else None
+def _code_at(label: Any, position: int, allowed: Array, kb: KnowledgeBase) -> int | None:
+    try:
+        (code,) = kb.encode([label], [position])
+    except ValueError:
+        return None
+    return code if allowed[position, code] else None
 
 
 def _is_missing(label: Any) -> bool:

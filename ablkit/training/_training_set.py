@@ -56,8 +56,16 @@ class Labelled:
         return self.instances.pick(rows), self.labels[rows].toarray().reshape(-1, self.n_labels)
 
 
+def predict(learner: Learner, data: Data, index: Array) -> Array:
+    """Return a model's log probabilities for some examples, stacked."""
+    parts = [learner.predict(data.instances(chunk)) for chunk in data.chunks(index)]
+    return data.checked(np.concatenate(parts))
+
+
 class TrainingSet:
     """Instances, targets and known labels.
+
+    A `learner`'s predictions are tried on the rules before any target is called impossible.
 
     Attributes
     ----------
@@ -67,7 +75,14 @@ class TrainingSet:
         The number of each example's group, and what the user called each.
     """
 
-    def __init__(self, kb: KnowledgeBase, data: Data, y: Any, concepts: Any = None) -> None:
+    def __init__(
+        self,
+        kb: KnowledgeBase,
+        data: Data,
+        y: Any,
+        concepts: Any = None,
+        learner: Learner | None = None,
+    ) -> None:
         self.kb, self.data = kb, data
         self.n_labels = len(kb.labels)
         self.targets = check_targets(y, len(data))
@@ -80,7 +95,8 @@ class TrainingSet:
         self.group_names = list(dict.fromkeys(names))
         numbers = {name: number for number, name in enumerate(self.group_names)}
         self.groups = np.array([numbers[name] for name in names])
-        self.observations = kb.observe(self.targets, data.lengths, data.contexts)
+        perceive = partial(predict, learner, data) if learner else None
+        self.observations = kb.observe(self.targets, data.lengths, data.contexts, perceive)
 
     def with_rules(self, kb: KnowledgeBase) -> TrainingSet:
         """Return the same examples under another knowledge base."""
@@ -108,14 +124,14 @@ class TrainingSet:
             yield chunk, Batch(log_proba, *facts, np.random.default_rng(0), features)
 
     def refitted(self, learner: Learner, index: Array, rng: np.random.Generator) -> TrainingSet:
-        """Return the examples under rules whose parameters fit labels from about the posterior.
+        """Return the examples under rules whose parameters fit draws from the posterior.
 
         The best labels would fit the targets too well to learn the parameters from.
         """
         sequences, contexts, targets = [], [], []
         for _, batch in self.perceive(learner, index):
             observed = batch.observations
-            drawn = batch.spaces.best(batch.log_proba + rng.gumbel(size=batch.log_proba.shape))
+            drawn = batch.spaces.sample(batch.log_proba, rng)
             rows = np.split(drawn, observed.offsets[1:-1])
             for codes, context, y in zip(rows, observed.contexts, observed.targets, strict=True):
                 if codes[0] >= 0 and y is not None:
