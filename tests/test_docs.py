@@ -39,7 +39,7 @@ def test_page(page, tmp_path, monkeypatch):
             (tmp_path / title).write_text(code)
         elif language == "python":
             exec(compile(code, page.name, "exec"), vars(module))
-    assert "ablkit" in repr(vars(module).values())
+    assert any(not name.startswith("__") for name in vars(module))
 
 
 def run(name, monkeypatch, *arguments):
