@@ -17,6 +17,7 @@ from ablkit_selectors import (
     CostFunction,
     FewestRevisions,
     Queries,
+    Reflection,
     Rejection,
     Verification,
     top_masks,
@@ -54,7 +55,7 @@ class Example:
         self.chances = self.proba[range(4), self.candidates]
         self.revisions = (self.candidates != self.proba.argmax(axis=1)).sum(axis=1)
         self.batch = Batch(
-            np.log(self.proba), self.observed, None, np.zeros(1, int), self.rng, None
+            np.log(self.proba), self.observed, None, np.zeros(1, int), self.rng, None, progress=0.0
         )
 
     def assert_selects(self, selector, weights):
@@ -146,27 +147,76 @@ def test_queries_are_counted_and_kept_within_the_budget(monkeypatch, name, route
     assert max(map(asked.count, set(asked))) <= fitted.selector_.n_queries
 
 
-@pytest.mark.parametrize(("progress", "weight"), [(0.0, 0.4), (0.5, 1.0)])
-def test_a_lucky_guess_counts_for_less_early_in_a_fit(progress, weight):
-    kb, rng = load_kb(sum, range(4)), np.random.default_rng(0)
-    observed, scores = kb.observe([0, 6], 2), np.log(np.tile([0.4, 0.3, 0.2, 0.1], (4, 1)))
-    selector = PSP(pretrain_steps=0)
-    selector.start(Task(kb, observed, None, None, None), rng)
-    labels = selector.select(Batch(scores, observed, None, np.zeros(2, int), rng, None, progress))
-    np.testing.assert_allclose(labels, [[weight, 0, 0, 0]] * 2 + [[0, 0, 0, 1]] * 2)
+class Fixed(torch.nn.Module):
+    """A sequence network whose chances of being wrong are known."""
+
+    chances = torch.tensor([0.1, 0.25, 0.6, 0.45])
+
+    def __init__(self, n_labels):
+        super().__init__()
+        self.shift = torch.nn.Parameter(torch.zeros(4))
+
+    def forward(self, proba):
+        return (self.chances.logit() + self.shift).expand(len(proba), 4)
 
 
-def test_psp_leaves_out_only_masks_that_cannot_win():
-    kb, rng, saved = load_kb(add, range(10)), np.random.default_rng(0), 0
-    for _ in range(50):
-        chances, scores = rng.random(4) / 2, np.log(rng.dirichlet(np.ones(10), 4))
-        observed = kb.observe([int(rng.integers(199))], 4)
-        batch = Batch(scores, observed, None, np.zeros(1, int), rng, None)
-        every, proposed = top_masks(chances, 9)[1:], PSP(8).propose(chances)
-        best = [Queries(batch, 8).ask([0] * len(m), m).max() for m in (every, proposed)]
-        assert best[0] == pytest.approx(best[1])
-        saved += len(every) - len(proposed)
-    assert saved > 200
+def best_answer(case, masks):
+    """The likeliest candidate that changes the prediction only within one of the masks."""
+    changes = case.candidates != case.proba.argmax(axis=1)
+    reached = [any((change <= mask).all() for mask in [[False] * 4, *masks]) for change in changes]
+    return only_best(case.chances.prod(axis=1), reached)
+
+
+@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize(("kind", "count"), [(PSP, 5), (Reflection, 1)])
+def test_psp_asks_the_likeliest_masks_and_learns_the_winner(seed, kind, count):
+    case, selector = Example(seed), kind(network=Fixed, pretrain_steps=0)
+    masks = list(itertools.product([False, True], repeat=4))[1:]
+    masks.sort(key=lambda mask: -np.where(mask, Fixed.chances, 1 - Fixed.chances).prod())
+    chosen = best_answer(case, masks[:count])
+    case.assert_selects(selector, chosen)
+    assert selector.n_queries_ == (count if case.revisions.min() else 0)
+    if chosen.any():
+        change = case.candidates[chosen][0] != case.proba.argmax(axis=1)
+        winner = min((m for m in [(False,) * 4, *masks[:count]] if (change <= m).all()), key=sum)
+        assert tuple((selector.network_.shift > 0).tolist()) == winner
+
+
+def test_a_baseline_trains_on_the_best_answer_to_its_own_queries(monkeypatch):
+    ask, questions = Queries.ask, {name: [] for name in QUERYING[2:]}
+    for (name, everything), seed in itertools.product(questions.items(), range(12)):
+        case, asked = Example(seed), []
+        monkeypatch.setattr(
+            Queries, "ask", lambda q, e, m, asked=asked: asked.extend(m) or ask(q, e, m)
+        )
+        selector = registry().find("selector", name)()
+        selector.start(Task(case.kb, case.observed, None, None, None), case.rng)
+        labels = selector.select(case.batch)
+        assert np.array_equal(
+            labels, np.eye(4)[case.candidates[best_answer(case, asked)]].sum(axis=0)
+        )
+        everything += map(tuple, asked)
+    assert len(set(map(tuple, questions.values()))) == len(questions)
+
+
+@may_not_learn
+@pytest.mark.parametrize(
+    ("warm_up", "shares"), [(0, [0, 0, 0]), (1.5, [1, 0.5, 0]), ("auto", [1, 0, 0])]
+)
+def test_the_warm_up_is_the_posterior_and_all_else_is_the_selector(four, warm_up, shares):
+    seen = []
+
+    class Spy(Confidence):
+        def select(self, batch):
+            seen.append(len(batch.observations))
+            return super().select(batch)
+
+    X, y, _ = toy(64)
+    history = quick(four, selector=Spy(), warm_up=warm_up, max_epochs=3).fit(X, y).history_
+    assert [row["warm_up"] for row in history] == shares
+    assert sum(seen) == 64 * (3 - sum(shares))
+    if warm_up:
+        assert history[0]["loss"] == quick(four, max_epochs=3).fit(X, y).history_[0]["loss"]
 
 
 def test_a_query_on_an_opaque_kb_varies_only_the_masked_positions():

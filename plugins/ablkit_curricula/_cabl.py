@@ -9,19 +9,31 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray as Array
 
-from ablkit import Batch, Curriculum, Phase, Selector, Task
+from ablkit import Batch, Curriculum, Observations, Phase, Selector, Task
 
 from ._partition import partition
 
 _PROBED_INSTANCES = 512
+_SWEPT_POSITIONS, _SWEPT_PARTS = 2048, 64  # Bound the search for a phase's examples.
+_FEWEST_EXAMPLES = 16  # A net would only learn fewer by heart.
+
+
+@dataclass(frozen=True)
+class RestrictedPhase(Phase):
+    """Abduces over its own labels alone."""
+
+    def narrow(self, batch: Batch) -> Batch:
+        """Rule the later labels out."""
+        own = np.broadcast_to(self.mask(batch.observations.kb), batch.log_proba.shape)
+        return replace(batch, allowed=own if batch.allowed is None else own & batch.allowed)
 
 
 @dataclass(frozen=True)
 class PooledPhase(Phase):
     """Teaches its own labels, and of the others only that they are "other".
 
-    Forcing every instance into the phase's labels would teach wrong ones, since without
-    concept labels there is no knowing which examples belong to the phase.
+    Forcing every instance into the phase's labels would teach wrong ones, where the
+    targets do not tell which examples belong to the phase.
     """
 
     def supervise(self, selector: Selector, batch: Batch) -> Array:
@@ -44,7 +56,10 @@ def with_shares(phases: Sequence[Phase], share: float) -> list[Phase]:
 
 
 class CABL(Curriculum):
-    """C-ABL without concept labels. All examples are used, and later labels are pooled.
+    """C-ABL without concept labels. The targets choose each phase's examples.
+
+    A phase takes the examples most of whose candidates use only its labels, and abduces over
+    those labels alone. Where there are hardly any, it takes all and pools the later labels.
 
     Parameters
     ----------
@@ -60,22 +75,34 @@ class CABL(Curriculum):
     def plan(self, task: Task) -> list[Phase]:
         """Return the partition of the rules."""
         *early, last = partition(task.kb, task.tau)
-        return with_shares(
-            [*(PooledPhase(p.labels, p.rules, reason=p.reason) for p in early), last], self.share
-        )
+        phases: list[Phase] = []
+        for phase in early:
+            examples = _likely_members(phase, task.observations)
+            if len(examples) >= _FEWEST_EXAMPLES:
+                phases.append(RestrictedPhase(phase.labels, phase.rules, examples, 1, phase.reason))
+            else:
+                phases.append(PooledPhase(phase.labels, phase.rules, reason=phase.reason))
+        return with_shares([*phases, last], self.share)
+
+
+def _likely_members(phase: Phase, observed: Observations) -> Array:
+    """Return examples for which a phase's labels make up over half the weight of the space."""
+    exact, members = np.flatnonzero(observed.exact), [np.zeros(0, np.int64)]
+    step = 1 + _SWEPT_POSITIONS // observed.lengths.max()
+    for start in range(0, len(exact), step)[:_SWEPT_PARTS]:
+        index = exact[start : start + step]
+        spaces = observed[index].spaces()
+        flat = np.zeros(spaces.shape)
+        inside = spaces.log_total(np.where(phase.mask(observed.kb), flat, -np.inf))
+        members.append(index[np.log(1.99) + inside > spaces.log_total(flat)])
+    return np.concatenate(members)
 
 
 @dataclass(frozen=True)
-class SupervisedPhase(Phase):
-    """Allows only its own labels, and ends once each is predicted better than by chance."""
+class SupervisedPhase(RestrictedPhase):
+    """Ends once each of its labels is predicted better than by chance."""
 
     probe: Array | None = None
-
-    def narrow(self, batch: Batch) -> Batch:
-        """Rule the later labels out."""
-        return replace(
-            batch, allowed=np.broadcast_to(self.mask(batch.observations.kb), batch.log_proba.shape)
-        )
 
     def is_over(self, task: Task) -> bool:
         """Check the model against the true labels of the probe."""

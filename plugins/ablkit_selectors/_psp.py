@@ -116,14 +116,9 @@ class PSP(QuerySelector):
             )
 
     def propose(self, chances: Array) -> Array:
-        """Return the masks to try for one example.
-
-        A mask within another is left out, because its answer cannot be the better one.
-        """
+        """Return the masks to try for one example. The empty one has been checked already."""
         masks = top_masks(chances, self.n_queries + 1)
-        masks = masks[masks.any(axis=1)][: self.n_queries]
-        within = ~(masks @ ~masks.T)
-        return masks[within.sum(axis=1) == 1]
+        return masks[masks.any(axis=1)][: self.n_queries]
 
     def feedback(self, batch: Batch, examples: Array, winning: Array) -> None:
         """Train the network on the winning masks."""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray as Array
 
 from ablkit import Batch, Selector, Task
 
-_EXPLORE = 0.5
+_DECIMALS = 9  # Answers that agree this far are one, reached by two masks.
 
 
 class Queries:
@@ -63,7 +63,8 @@ class Queries:
     def settle(self) -> tuple[Batch, Array]:
         """Return the batch, narrowed to each example's winning mask, and those masks.
 
-        With unknown facts, each group takes the world in which most of its examples hold.
+        The likeliest answer wins, by the smallest mask that gives it. With unknown facts, each
+        group takes the world in which most of its examples hold.
         """
         batch, evidence = self._batch, np.concatenate(self._evidence)
         examples = np.array(self._examples)
@@ -73,7 +74,8 @@ class Queries:
         votes = np.zeros((groups.max() + 1, evidence.shape[1]))
         np.add.at(votes, groups, np.maximum(best - batch.observations.log_sizes, -1e6))
         worlds = votes.argmax(axis=1)[groups]
-        order = np.lexsort((-evidence[np.arange(len(examples)), worlds[examples]], examples))
+        answers = evidence[np.arange(len(examples)), worlds[examples]].round(_DECIMALS)
+        order = np.lexsort((list(map(np.count_nonzero, self._masks)), -answers, examples))
         winners = order[np.searchsorted(examples[order], np.arange(len(best)))]
         mask = np.concatenate([self._masks[winner] for winner in winners])
         priors = np.where(worlds[:, None] == np.arange(evidence.shape[1]), 0.0, -np.inf)
@@ -114,7 +116,7 @@ class QuerySelector(Selector):
     def select(self, batch: Batch) -> Array:
         """Return the best answer to any query, as hard labels."""
         observed = batch.observations
-        queries = Queries(batch, self.n_queries, scores := batch.perturbed(_EXPLORE))
+        queries, scores = Queries(batch, self.n_queries), batch.log_proba
         holds = (
             queries.check(range(len(observed)), [np.zeros(n, bool) for n in observed.lengths])
             > -np.inf
@@ -131,14 +133,8 @@ class QuerySelector(Selector):
         spaces = narrowed.observations.spaces(scores, narrowed.allowed)
         spaces = spaces if batch.refine is None else batch.refine(spaces)
         labels = spaces.best(scores)
-        # A mask that frees everything always wins, so only the part that was used counts.
-        used = winning & (labels != batch.prediction)
-        self.feedback(batch, np.flatnonzero(labels[observed.offsets[:-1]] >= 0), used)
-        # A prediction that was not queried met no noise. Early on it counts only as much as the
-        # model is sure, or lucky first guesses would lock wrong labels in.
-        sureness = np.exp(batch.log_proba.max(axis=1)) ** batch.fading(_EXPLORE)
-        weights = np.where(queries.spent[spaces.owner] > 0, 1.0, sureness)
-        return spaces.one_hot(labels) * weights[:, None]
+        self.feedback(batch, np.flatnonzero(labels[observed.offsets[:-1]] >= 0), winning)
+        return spaces.one_hot(labels)
 
     def report(self) -> dict[str, Any]:
         """Report this epoch's queries."""

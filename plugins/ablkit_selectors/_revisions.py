@@ -49,20 +49,20 @@ class Revising(Selector):
 
 
 class Confidence(Revising):
-    """The candidate with the highest product of probabilities.
+    """Plain ABL: the candidate with the highest product of probabilities.
 
     Parameters
     ----------
     explore
-        The first share of the fit in which fading noise is added to the scores. 0 gives
-        plain ABL, which more often settles on wrong labels.
+        The first share of the fit in which fading noise is added to the scores. The
+        published method has none.
     max_revisions, slack
         As for `Revising`.
     """
 
     def __init__(
         self,
-        explore: float = 0.5,
+        explore: float = 0.0,
         max_revisions: int | float | None = None,
         slack: int | None = None,
     ) -> None:

@@ -9,11 +9,7 @@ from torch import Tensor, nn
 
 
 class BiLSTM(nn.Module):
-    """Maps (examples, positions, labels) probabilities to a logit for each position.
-
-    It adds to the odds that the perception model itself gives of being wrong, and cannot
-    lower them: it hears only of the examples that were explained, which have few errors.
-    """
+    """Maps (examples, positions, labels) probabilities to a logit for each position."""
 
     def __init__(self, n_labels: int, hidden_size: int = 10) -> None:
         super().__init__()
@@ -22,8 +18,7 @@ class BiLSTM(nn.Module):
 
     def forward(self, proba: Tensor) -> Tensor:
         """Return (examples, positions) logits."""
-        doubt = torch.logit(1 - proba.amax(dim=-1), eps=1e-3)
-        return torch.logaddexp(doubt, self.head(self.lstm(proba)[0]).squeeze(-1))
+        return self.head(self.lstm(proba)[0]).squeeze(-1)
 
 
 def wrong_logits(network: nn.Module, proba: Array, lengths: Array) -> Tensor:

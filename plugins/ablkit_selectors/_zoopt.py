@@ -15,6 +15,9 @@ from ablkit import Batch, Task
 
 from ._querying import Queries, QuerySelector
 
+_INCONSISTENT = 1e6  # The cost of a mask with no answer; zoopt needs it finite.
+_CALLS_PER_QUERY = 20  # Ends an optimiser that keeps proposing the empty mask, which is free.
+
 
 class _OutOfQueriesError(Exception):
     pass
@@ -51,26 +54,25 @@ class _Zoopt(QuerySelector):
         if length == 1:
             queries.ask([example], [np.ones(1, bool)])
             return
-        known: dict[tuple[int, ...], float] = {(0,) * length: 1e6}
-        calls = iter(range(20 * self.n_queries))
+        asked = {(0,) * length}
+        calls = iter(range(_CALLS_PER_QUERY * self.n_queries))
 
         def cost(solution: Any) -> float:
-            mask = tuple(int(bit) for bit in solution.get_x())
-            if (
-                next(calls, None) is None
-                or queries.spent[example] == self.n_queries
-                or len(known) == 2**length
-            ):
+            # A repeated question costs a query too: that is the price of handling noise.
+            is_spent = queries.spent[example] == self.n_queries or len(asked) == 2**length
+            if is_spent or next(calls, None) is None:
                 raise _OutOfQueriesError
-            if mask not in known:
-                known[mask] = min(1e6, -float(queries.ask([example], [np.array(mask, bool)])[0]))
-            return known[mask]
+            mask = tuple(int(bit) for bit in solution.get_x())
+            if not any(mask):
+                return _INCONSISTENT
+            asked.add(mask)
+            return min(_INCONSISTENT, -float(queries.ask([example], [np.array(mask, bool)])[0]))
 
         dimension = zoopt.Dimension(length, [[0, 1]] * length, [False] * length)
         subset = self._settings.get("algorithm") == "poss"
         limit = (lambda solution: (length + 1) // 2 - sum(solution.get_x())) if subset else None
         parameter = zoopt.Parameter(
-            budget=20 * self.n_queries, intermediate_result=False, **self._settings
+            budget=_CALLS_PER_QUERY * self.n_queries, intermediate_result=False, **self._settings
         )
         size = min(max(2, self.n_queries // 2), 20, 2**length - 1)
         parameter.set_train_size(size)
