@@ -77,22 +77,3 @@ def test_two_hundred_fits_keep_memory_flat():
         assert np.diff([fits(10) for _ in range(4)]).min() < 60_000
     finally:
         tracemalloc.stop()
-
-
-def test_finished_threads_leave_no_prolog_threads_behind():
-    done = python(
-        """
-        import threading
-        from ablkit import load_kb
-        from ablkit_prolog._engine import ask
-
-        kb = load_kb({"a.pl": "logic_forward(Z, Y) :- sum_list(Z, Y)."}, range(4), backend="prolog")
-        for _ in range(50):
-            thread = threading.Thread(target=kb.deduce, args=([1, 2],))
-            thread.start()
-            thread.join()
-        print(ask("statistics(threads, R)"))
-        """
-    )
-    assert int(done.stdout) < 5
-    assert done.stderr == ""

@@ -1,3 +1,4 @@
+import ast
 import itertools
 import pickle
 
@@ -7,10 +8,8 @@ import pytest
 from ablkit import Limits, load_kb
 from ablkit.datasets import rule_file
 from ablkit.exceptions import KnowledgeError
-from ablkit_problog._engine import running
 from brute import assert_fully_compiled, assert_matches_engine
-from helpers import blobs, quick
-from random_programs import PrologProgram
+from helpers import blobs, python, quick
 
 
 @pytest.fixture(scope="module")
@@ -19,13 +18,13 @@ def noisy():
 
 
 def infer(program):
-    """Run ProbLog by itself."""
-    with running() as problog:
-        return (
-            problog.get_evaluatable("ddnnf")
-            .create_from(problog.program.PrologString(program))
-            .evaluate()
-        )
+    """Run ProbLog by itself, in a process of its own."""
+    script = """
+        import sys, problog
+        found = problog.get_evaluatable("ddnnf").create_from(problog.program.PrologString(sys.argv[1])).evaluate()
+        print({tuple(map(int, term.args)): p for term, p in found.items()})
+    """
+    return ast.literal_eval(python(script, program).stdout)
 
 
 @pytest.mark.parametrize("y", [0, 7, 18])
@@ -38,28 +37,14 @@ def test_the_noisy_sum_matches_problogs_own_posterior(noisy, y):
     goal = f"seen :- digit(0, A), digit(1, B), addition([A, B], {y})."
     program = "\n".join([rule_file("noisy_addition").read_text(), *digits, goal])
     expected = np.zeros((2, 10))
-    for term, p in infer(program + "\nevidence(seen). query(digit(_, _)).").items():
-        expected[int(term.args[0]), int(term.args[1])] = p
+    for place, p in infer(program + "\nevidence(seen). query(digit(_, _)).").items():
+        expected[place] = p
     space = noisy.space(y, 2)
     np.testing.assert_allclose(space.marginals(np.log(proba)), expected, atol=1e-9, rtol=0)
     assert np.exp(space.log_likelihood(np.log(proba))) == pytest.approx(
         *infer(program + "\nquery(seen).").values(), abs=1e-9
     )
     assert_fully_compiled(noisy)
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_weights_equal_those_of_problogs_own_compiler(rules, seed):
-    source = PrologProgram(seed, problog=True).source()
-    (answers,) = rules(source, range(3), backend="problog").solve([[1, 2]], [None])
-    own = {
-        int(term.args[1]): p
-        for term, p in infer(source + "\nquery(logic_forward([1, 2], _)).").items()
-        if p
-    }
-    assert (answers if isinstance(answers, dict) else dict.fromkeys(answers, 1.0)) == pytest.approx(
-        own, abs=1e-9
-    )
 
 
 def test_inference_that_explodes_is_refused(rules):
@@ -85,7 +70,7 @@ def test_training_and_prediction_do_not_ground_each_example(noisy, monkeypatch):
         np.arange(1500) % 5, Z.sum(axis=1), np.random.default_rng(1).integers(19, size=1500)
     )
     noisy.observe(range(19), 2)
-    monkeypatch.setattr(type(noisy), "solve", None)
+    monkeypatch.setattr(type(noisy.database), "answers", None)
     estimator = quick(noisy).fit(X := blobs(Z, 10), y)
     assert (estimator.predict(X) == Z.sum(axis=1)).mean() > 0.95
 

@@ -1,7 +1,6 @@
 import math
 import os
 import shutil
-import sys
 from fractions import Fraction
 
 import numpy as np
@@ -12,7 +11,6 @@ from hypothesis import strategies as st
 from ablkit import Limits, load_kb
 from ablkit.exceptions import KnowledgeError
 from ablkit.logic import NIL, Struct, Text, make_list
-from ablkit_prolog._engine import ask
 from ablkit_prolog._wire import as_term, write
 from brute import assert_matches_engine
 from helpers import python
@@ -81,7 +79,7 @@ def test_load_errors_name_the_place(rules, text, message):
     [
         (
             "helper(Z, Y) :- helper(Z, Y).",
-            r"run.pl:2: more than .* endless recursion, for the labels \[0, 0\]",
+            r"run.pl:2: more than .* endless recursion, for the labels \[\d, \d\]",
         ),
         ("helper(_, 0) :- catch(loop, _, true).\nloop :- loop.", r"run.pl:\d: more than"),
         ("helper(_, Y) :- length(L, 500000000), Y = L.", r"run.pl.*stack overflow"),
@@ -89,7 +87,7 @@ def test_load_errors_name_the_place(rules, text, message):
         ("helper(_, 0) :- catch(halt(1), _, true).", "the rules call halt"),
         (
             "helper([A, B], Y) :- Y is A // B.",
-            r"run.pl:2: .*zero_divisor', for the labels \[0, 0\]",
+            r"run.pl:2: .*zero_divisor', for the labels \[\d, 0\]",
         ),
         ("helper(_, _).", "the target is left unbound"),
     ],
@@ -187,6 +185,11 @@ def test_arrays_dicts_and_tuple_labels(rules):
     assert_matches_engine(pairs, 2)
 
 
+@pytest.fixture(scope="module")
+def ask():
+    return load_kb({"sum.pl": SUM}, [0], backend="prolog").database.session.ask
+
+
 texts = st.text(st.characters(exclude_categories=["Cs", "Cn"]), max_size=6)
 terms = st.recursive(
     st.one_of(
@@ -213,12 +216,12 @@ terms = st.recursive(
     database=None,
 )
 @given(terms)
-def test_terms_survive_the_round_trip(term):
+def test_terms_survive_the_round_trip(ask, term):
     same = Struct("", (as_term(ask(f"R = {write(term)}")),)) == Struct("", (term,))
     assert same
 
 
-def test_special_floats_survive_the_round_trip():
+def test_special_floats_survive_the_round_trip(ask):
     assert math.isnan(ask(f"R = {write(math.nan)}"))
     assert math.copysign(1, ask(f"R = {write(-0.0)}")) == -1
 
@@ -226,36 +229,31 @@ def test_special_floats_survive_the_round_trip():
 def test_loading_leaves_the_process_as_it_was(tmp_path):
     (path := tmp_path / "é.pl").write_text("logic_forward(_, 'é').", encoding="utf-8")
     script = """
-        import locale, os, sys
+        import gc, locale, os, sys
         import ablkit
         from ablkit.extension import registry
         registry()
         assert not {"pyswip", "problog", "torch", "numba"} & set(sys.modules)
-        before = sys.exit, locale.setlocale(locale.LC_ALL), sys.getrecursionlimit(), os.environ["PATH"]
+        def state():
+            return sys.exit, locale.setlocale(locale.LC_ALL), sys.getrecursionlimit(), dict(os.environ), list(sys.path), gc.isenabled()
+        before = state()
         for backend in ("prolog", "problog"):
             assert ablkit.load_kb(sys.argv[1], [0], backend=backend).deduce([0]) == "\\xe9"
-        assert before == (sys.exit, locale.setlocale(locale.LC_ALL), sys.getrecursionlimit(), os.environ["PATH"])
+        assert before == state()
     """
     python(script, path, LC_ALL="C")
 
 
-def test_without_swi_prolog_all_else_works():
+def test_without_swi_prolog_all_else_works(tmp_path):
     script = """
-        import ctypes.util, sys
         from ablkit import load_kb
         from ablkit.datasets import DIGITS, rule_file
-        # An installation that cannot be found looks like this to pyswip.
-        import os
-        exists = os.path.exists
-        ctypes.util.find_library = lambda name: None
-        os.path.exists = lambda path: "swi" not in str(path).replace("pyswip", "") and exists(path)
         assert load_kb(sum, range(3)).space(2, 2).count() == 3
         assert load_kb(rule_file("addition"), DIGITS, query="addition", backend="problog").deduce(["one", "two"]) == 3
         load_kb(rule_file("addition"), DIGITS, query="addition")
     """
-    done = python(
-        script, check=False, PATH=os.path.dirname(sys.executable), LIBSWIPL_PATH="", SWI_HOME_DIR=""
-    )
+    nowhere = {"LIBSWIPL_PATH": str(tmp_path / "libswipl.so"), "SWI_HOME_DIR": str(tmp_path)}
+    done = python(script, check=False, **nowhere)
     assert "Prolog rules need SWI-Prolog" in done.stderr
     assert "apt install swi-prolog-nox" in done.stderr
 

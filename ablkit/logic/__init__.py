@@ -1,11 +1,23 @@
 """Terms, and a symbolic interpreter, for backends whose rules are logic programs."""
 
 from ._base import LogicKB
-from ._database import Clause, Database, Functor, Operation, conjunction
-from ._evaluation import on_integers
+from ._database import (
+    Clause,
+    Database,
+    Functor,
+    Operation,
+    conjunction,
+    is_control,
+    most_general,
+    not_followed,
+    prior,
+)
+from ._evaluation import RING, on_integers
+from ._sources import Sources
 from ._terms import (
     CONS,
     NIL,
+    Numeral,
     Struct,
     Term,
     Text,
@@ -13,7 +25,9 @@ from ._terms import (
     arguments,
     from_term,
     functor,
+    is_ground,
     make_list,
+    names_in,
     split_list,
     struct,
     subterms,
@@ -25,11 +39,14 @@ from ._view import called
 __all__ = [
     "CONS",
     "NIL",
+    "RING",
     "Clause",
     "Database",
     "Functor",
     "LogicKB",
+    "Numeral",
     "Operation",
+    "Sources",
     "Struct",
     "Term",
     "Text",
@@ -39,8 +56,14 @@ __all__ = [
     "conjunction",
     "from_term",
     "functor",
+    "is_control",
+    "is_ground",
     "make_list",
+    "most_general",
+    "names_in",
+    "not_followed",
     "on_integers",
+    "prior",
     "split_list",
     "struct",
     "subterms",

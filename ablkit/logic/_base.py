@@ -4,23 +4,40 @@ from __future__ import annotations
 
 import contextlib
 import difflib
+import hashlib
 import math
 import os
-import re
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from ablkit import symbolic as sym
 from ablkit.exceptions import KnowledgeError, LimitError, UnsupportedError
 from ablkit.knowledge import KnowledgeBase, Rule, plain
 
+from ._builtins import MODELS
 from ._database import Clause, Database, Functor
 from ._interpreter import Interpreter, Outcome
-from ._terms import Struct, Term, Var, arguments, from_term, functor, make_list, to_term
+from ._sources import Sources
+from ._terms import (
+    NIL,
+    Struct,
+    Term,
+    Var,
+    arguments,
+    from_term,
+    functor,
+    make_list,
+    split_list,
+    to_term,
+)
 from ._view import called, indicator, view
+
+# The share of `Limits.work` for following one sequence, to find a proof or the place of an error.
+_FOLLOWING_SHARE = 40
+_INTERNAL = {("$opaque", 1), ("$choice", 4), ("$qualified", 3)}
 
 
 class LogicKB(KnowledgeBase):
@@ -38,6 +55,8 @@ class LogicKB(KnowledgeBase):
         The name of the predicate.
     """
 
+    _trusted = True
+
     def __init__(
         self,
         source: str | os.PathLike[str] | Mapping[str, str],
@@ -48,12 +67,24 @@ class LogicKB(KnowledgeBase):
     ) -> None:
         super().__init__(labels, **options)
         self.query = query
-        self._folder = None if isinstance(source, Mapping) else Path(source).parent
-        self.sources = dict(source) if isinstance(source, Mapping) else {}
-        self.name = next(iter(source)) if isinstance(source, Mapping) else Path(source).name
+        if isinstance(source, Mapping):
+            self.files = Sources(next(iter(source)), dict(source), trusted=self._trusted)
+        else:
+            self.files = Sources(Path(source).name, {}, Path(source).parent)
+        self.name = self.files.main
         self.read(self.name)
         self._check()
-        self._folder = None
+        self.files.folder = None
+
+    @classmethod
+    def restore(cls, options: dict[str, Any], trusts: Callable[[str], bool]) -> Self:
+        """Rebuild saved rules. Unless their main file is trusted, they run in a sandbox."""
+        if not isinstance(options["source"], Mapping):
+            raise KnowledgeError("The file is damaged: it does not hold the text of its rules.")
+        kb = cls.__new__(cls)
+        kb._trusted = trusts(next(iter(options["source"])))
+        cls.__init__(kb, **options)
+        return kb
 
     @abstractmethod
     def load(self) -> Database:
@@ -70,29 +101,46 @@ class LogicKB(KnowledgeBase):
 
     def read(self, name: str) -> str:
         """Return the text of a file, named relative to the main file, and keep it."""
-        if name not in self.sources:
-            if self._folder is None:
-                raise KnowledgeError(
-                    f"{self.name} needs the file {name}, which is not among its sources."
-                )
-            try:
-                self.sources[name] = (self._folder / name).read_text(encoding="utf-8-sig")
-            except UnicodeDecodeError as error:
-                line = error.object[: error.start].count(b"\n") + 1
-                raise KnowledgeError(
-                    f"{name}:{line}: the file is not UTF-8. Save it as UTF-8."
-                ) from None
-        return self.sources[name]
+        return self.files.read(name)
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """The text of each file, the main one first."""
+        return self.files.texts
+
+    def digest(self) -> str:
+        """Return a hash of the sources, the query and the assumed facts."""
+        facts = sorted((name, repr(to_term(value))) for name, value in self.facts.items())
+        return hashlib.sha256(ascii([self._sources_digest, self.query, facts]).encode()).hexdigest()
+
+    @cached_property
+    def _sources_digest(self) -> str:
+        main, *neighbours = self.sources.items()
+        return hashlib.sha256(ascii([main[1], sorted(neighbours)]).encode()).hexdigest()
+
+    def constants(self) -> list[Any]:
+        """Return the numbers, atoms, strings and ground lists in the user's clauses."""
+        found = {}
+        for clause in self._view:
+            for goal in (clause.head, *called(clause.body)):
+                if functor(goal) not in _INTERNAL:
+                    for value in _constants(arguments(goal)):
+                        found[sym.identity(value)] = value
+        return list(found.values())
 
     @property
     def atoms(self) -> list[str]:
         """The labels that are atoms."""
         return [label for label in self.labels if type(label) is str]
 
+    def term(self, value: Any) -> Term:
+        """Turn a label, a context or a fact's value into a term."""
+        return to_term(value)
+
     def fact(self, name: str, value: Any) -> Struct:
         """Return the unknown fact `name` with `value` as its last argument."""
         term = self.parse(name)
-        return Struct(functor(term)[0], (*arguments(term), to_term(value)))
+        return Struct(functor(term)[0], (*arguments(term), self.term(value)))
 
     @property
     def open_predicates(self) -> list[Functor]:
@@ -115,8 +163,8 @@ class LogicKB(KnowledgeBase):
 
     def goal(self, labels: Sequence[Any], context: Any) -> Struct:
         """Return the query for one sequence, with the target unbound."""
-        known = [to_term(context)] * (self.arity(context) - 2)
-        return Struct(self.query, (make_list(map(to_term, labels)), *known, Var()))
+        known = [self.term(context)] * (self.arity(context) - 2)
+        return Struct(self.query, (make_list(map(self.term, labels)), *known, Var()))
 
     def normalise(self, target: Any) -> Any:
         """Spell a target as the rules do: "true" and True are one atom."""
@@ -126,6 +174,8 @@ class LogicKB(KnowledgeBase):
 
     def trace(self, pool: sym.Pool, labels: list[sym.Value], context: Any) -> sym.Program:
         """Interpret the clauses on symbolic labels."""
+        if self.database.obstacle:
+            raise UnsupportedError(self.database.obstacle)
         interpreter = pool.memo.get((LogicKB, self))
         if interpreter is None or self.database.probabilistic:
             interpreter = pool.memo[LogicKB, self] = self._interpreter(pool)
@@ -135,7 +185,7 @@ class LogicKB(KnowledgeBase):
             try:
                 answers.append((guard, from_term(term.args[0])))
             except UnsupportedError as error:
-                lost.append((guard, str(error)))
+                lost.append((guard, sym.Reason(str(error))))
         return sym.Program.of(answers, lost)
 
     def _interpreter(self, pool: sym.Pool) -> Interpreter:
@@ -144,7 +194,7 @@ class LogicKB(KnowledgeBase):
             head = self.fact(name, value)
             facts[functor(head)] = [*(facts.get(functor(head)) or ()), Clause(head)]
         facts |= {functor(self.fact(name, 0)): None for name in self.unknown}
-        return Interpreter(self.database, pool, facts)
+        return Interpreter(self.database, MODELS, pool, facts)
 
     @cached_property
     def _view(self) -> dict[Clause, Rule]:
@@ -177,19 +227,17 @@ class LogicKB(KnowledgeBase):
 
     def failure(self, message: str, z: Sequence[Any], context: Any) -> KnowledgeError:
         """Return the engine's error, with the clause at which the interpreter stops too."""
-        stops = [
-            why
-            for _, why in self._follow(z, context).lost
-            if re.search("error|recursion|halt", why)
-        ]
-        place = match[1] if stops and (match := re.match(r"(.*?:\d+): ", stops[0])) else self.name
+        places = (why.place for _, why in self._follow(z, context).lost if why.raises)
+        place = next(places, "") or self.name
         known = "" if context is None else f" and the context {context!r}"
         return KnowledgeError(f"{place}: {message}, for the labels {z}{known}.")
 
     def _follow(self, z: Sequence[Any], context: Any) -> Outcome:
         """Interpret the query on constant labels."""
+        if self.database.obstacle:
+            return Outcome([], [])
         pool = sym.Pool(0, len(self.labels))
-        pool.budget = self.limits.work // 10
+        pool.budget = self.limits.work // _FOLLOWING_SHARE
         interpreter = self._interpreter(pool)
         interpreter.keeps_proofs = True
         with sym.deep_recursion(), contextlib.suppress(LimitError, RecursionError):
@@ -213,11 +261,7 @@ class LogicKB(KnowledgeBase):
                     if key not in callers:
                         callers[key] = clause
                         pending.append(key)
-        unknown = (
-            callers.keys()
-            - predicates.keys()
-            - {*self.open_predicates, ("$opaque", 1), ("$choice", 4)}
-        )
+        unknown = callers.keys() - predicates.keys() - {*self.open_predicates, *_INTERNAL}
         for key in self.database.undefined(sorted(unknown)):
             raise KnowledgeError(
                 f"{callers[key].place}: {indicator(key)} is not defined.{self._hint(key[0])}"
@@ -240,3 +284,18 @@ class LogicKB(KnowledgeBase):
 
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in super().__getstate__().items() if k not in ("database", "_view")}
+
+
+def _constants(terms: Iterable[Term]) -> Iterator[Any]:
+    for term in terms:
+        if type(term) is not Struct:
+            if type(term) is not Var:
+                yield from_term(term)
+            continue
+        items, tail = split_list(term)
+        if term.ground and tail is NIL:
+            yield from_term(term)
+        if items:
+            yield from _constants(items if tail is NIL else [*items, tail])
+        else:
+            yield from _constants(term.args)

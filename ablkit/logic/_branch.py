@@ -12,17 +12,24 @@ from ._terms import Bindings, Term, resolve, unify
 
 
 class Branch(NamedTuple):
-    """Bindings that hold under a guard. `pending` is a last call that is yet to be made."""
+    """Bindings that hold under a guard.
+
+    `used` are the clauses of one proof, `pending` is a last call that is yet to be made, and
+    `ball` is an exception on its way to a `catch/3`.
+    """
 
     guard: sym.Value
     env: Bindings
     used: tuple[Clause, ...] = ()
     pending: Term = None
+    ball: Term = None
 
     def under(self, condition: sym.Value) -> Branch | None:
         """Return this branch where `condition` holds too, if it can."""
         guard = sym.and_(self.guard, condition)
-        return None if guard is False else Branch(guard, self.env, self.used, self.pending)
+        if guard is False:
+            return None
+        return Branch(guard, self.env, self.used, self.pending, self.ball)
 
     def given(self, condition: sym.Value) -> list[Branch]:
         """Return `under` as a list of solutions."""

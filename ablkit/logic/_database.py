@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -10,11 +12,28 @@ from typing import Any
 
 from ablkit import symbolic as sym
 
-from ._terms import NIL, Struct, Term, Var, arguments, functor
+from ._terms import (
+    NIL,
+    Numeral,
+    RaisedError,
+    Struct,
+    Term,
+    Var,
+    arguments,
+    functor,
+    is_ground,
+    struct,
+)
 
 Functor = tuple[str, int]
 Operation = Callable[..., tuple[sym.Value, sym.Value] | None]
 """Symbolic arithmetic: returns a value and when it raises, or None to pass."""
+
+
+# How far probabilities may sum above 1, as in ProbLog.
+_EXCESS = 1e-9
+# Below this many clauses, trying each is as quick as an index.
+_MIN_INDEXED = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +58,40 @@ def conjunction(body: Term) -> list[Term]:
     return [] if body == "true" else [body]
 
 
+def cuts(goal: Term) -> bool:
+    """Tell whether a goal holds a cut that reaches its clause."""
+    if type(goal) is not Struct:
+        return goal == "!"
+    if functor(goal) in (("->", 2), ("*->", 2)):
+        return cuts(goal.args[1])
+    return functor(goal) in ((",", 2), (";", 2)) and any(map(cuts, goal.args))
+
+
+def is_control(goal: Term) -> bool:
+    """Tell whether a goal is made of other goals by the syntax of a clause."""
+    return functor(goal) in ((",", 2), (";", 2), ("->", 2), ("*->", 2), ("\\+", 1))
+
+
+def prior(chances: Sequence[float]) -> list[float]:
+    """Return the probabilities of exclusive heads, and last that of none of them."""
+    rest = 1 - math.fsum(chances)
+    if not (min(chances) >= 0 and rest >= -_EXCESS):
+        raise RaisedError(f"{list(chances)} are not probabilities")
+    rounding = len(chances) * sys.float_info.epsilon if len(chances) > 1 else 0
+    return [*map(float, chances), rest if rest > rounding else 0.0]
+
+
+def not_followed(predicate: Functor, why: str, place: str = "") -> Clause:
+    """Return a clause at which the interpreter loses track."""
+    return Clause(most_general(predicate), Struct("$opaque", (why,)), place)
+
+
+def most_general(predicate: Functor) -> Term:
+    """Return a call of a predicate with a variable for each argument."""
+    name, arity = predicate
+    return struct(name, *(Var() for _ in range(arity)))
+
+
 class Database(ABC):
     """Clauses by predicate. A backend subclasses this to say how its engine behaves."""
 
@@ -46,6 +99,15 @@ class Database(ABC):
     """Arithmetic on which engines differ, or that only this one has."""
 
     probabilistic = False
+
+    calls_control = True
+    """Whether `call/1` takes conjunctions and the like."""
+
+    module: str | None = None
+    """The module that holds the clauses, by which a goal may be qualified."""
+
+    obstacle = ""
+    """Why the interpreter cannot follow this program at all, if that is so."""
 
     def __init__(self, clauses: Iterable[Clause]) -> None:
         self.clauses = list(clauses)
@@ -60,9 +122,10 @@ class Database(ABC):
         key = functor(goal)
         clauses = self.predicates[key]
         if key not in self._indexes:
-            self._indexes[key] = _index(clauses) if len(clauses) > 4 and key[1] else None
+            is_worth_it = len(clauses) >= _MIN_INDEXED and key[1] > 0
+            self._indexes[key] = _index(clauses) if is_worth_it else None
         index = self._indexes[key]
-        if index is None or type(goal.args[0]) in (Var, sym.Expr):
+        if index is None or type(goal.args[0]) in (Var, sym.Expr, Numeral):
             return clauses
         return index.get(_principal(goal.args[0]), ())
 
@@ -71,9 +134,17 @@ class Database(ABC):
         if predicate not in self._tables:
             clauses = self.predicates.get(predicate, ())
             self._tables[predicate] = bool(clauses) and all(
-                not c.goals and c.head.ground for c in clauses
+                not c.goals and is_ground(c.head) for c in clauses
             )
         return self._tables[predicate]
+
+    def follows(self, predicate: Functor) -> bool:
+        """Tell whether a built-in means here what it means in SWI-Prolog."""
+        return True
+
+    def exception(self, goal: Term) -> Term | None:
+        """Return what a pure built-in throws before any solution, if that is known."""
+        return None
 
     def finish(self, value: sym.Value) -> sym.Value:
         """Return the result of `is/2` as the engine stores it."""
@@ -104,7 +175,7 @@ def _index(clauses: list[Clause]) -> dict[Any, list[Clause]] | None:
     index: dict[Any, list[Clause]] = {}
     for clause in clauses:
         first = arguments(clause.head)[0]
-        if type(first) is Var:
+        if type(first) in (Var, Numeral):
             return None
         index.setdefault(_principal(first), []).append(clause)
     return index

@@ -9,23 +9,24 @@ alternative the condition under which it was reached.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ablkit import symbolic as sym
 from ablkit.exceptions import UnsupportedError
 
 from ._branch import Branch, Scope
-from ._builtins import BUILTINS, CONTROL
 from ._cases import by_cases
-from ._database import Clause, Database, Functor, conjunction
+from ._database import Clause, Database, Functor, conjunction, cuts, is_control
 from ._merging import Mode, Solution, merge
 from ._terms import (
+    RaisedError,
     Renaming,
     Struct,
     Term,
     Var,
     arguments,
+    fresh_copy,
     functor,
     resolve,
     unify,
@@ -33,44 +34,74 @@ from ._terms import (
     walk,
 )
 
+# Each nested call takes up to ten of the Python frames that `sym.deep_recursion` allows.
 _MAX_DEPTH = 1500
+# What steps cost of `Limits.work`, in about microseconds.
+_CLAUSE_COST, _GOAL_COST, _INSTANCE_COST, _ENGINE_COST = 4, 6, 8, 200
+_THROWN = "$thrown"
+
+Loss = tuple[sym.Value, sym.Reason]
+"""A condition under which the rules were not followed, and why."""
 
 
 class Outcome(NamedTuple):
-    """Values for a call's variables, and the conditions under which it was not followed."""
+    """Values for a call's variables, and where it was not followed."""
 
     solutions: list[Solution]
-    lost: list[tuple[sym.Value, str]]
+    lost: list[Loss]
+
+
+class Models(NamedTuple):
+    """The goals that need no clauses. Each takes the interpreter, a branch, a scope and its terms.
+
+    A control construct returns its branches and the condition under which it cuts. A built-in
+    returns its branches, or None to leave this use of it to the real engine.
+    """
+
+    control: Mapping[Functor, Callable[..., tuple[list[Branch], sym.Value]]]
+    builtins: Mapping[Functor, Callable[..., list[Branch] | None]]
 
 
 class Interpreter:
     """Solves goals over one pool, and remembers every call."""
 
     def __init__(
-        self, database: Database, pool: sym.Pool, facts: dict[Functor, list[Clause] | None]
+        self,
+        database: Database,
+        models: Models,
+        pool: sym.Pool,
+        facts: dict[Functor, list[Clause] | None],
     ) -> None:
         self.database, self.pool, self.facts = database, pool, facts
         self.keeps_proofs = False
+        self.catching = False
         self.choices: dict[Any, dict[Term, sym.Value]] = {}
-        self._table: dict[tuple[Term, Mode], Outcome | None] = {}
+        self._control = models.control
+        self._builtins = {
+            key: model
+            for key, model in models.builtins.items()
+            if key not in database.predicates and key not in facts and database.follows(key)
+        }
+        self._table: dict[tuple[Term, Mode, bool], Outcome | None] = {}
         self._numbered: list[Var] = []
         self._variables: dict[Term, tuple[Var, ...]] = {}
-        self._lost: list[tuple[sym.Value, str]] = []
+        self._lost: list[Loss] = []
         self._place, self._depth = "", 0
 
-    def lose(self, condition: sym.Value, why: str) -> None:
+    def lose(self, condition: sym.Value, why: UnsupportedError) -> None:
         """Leave the sequences that meet `condition` to the real engine."""
         if condition is not False:
-            self._lost.append((condition, f"{self._place}: {why}" if self._place else why))
+            reason = sym.Reason(str(why), self._place, raises=isinstance(why, RaisedError))
+            self._lost.append((condition, reason))
 
     @contextlib.contextmanager
-    def relative_to(self, guard: sym.Value) -> Iterator[None]:
-        """Let guards inside leave out `guard`, which holds throughout."""
-        start = len(self._lost)
-        yield
-        self._lost[start:] = [
-            (sym.and_(guard, condition), why) for condition, why in self._lost[start:]
-        ]
+    def catching_as(self, catching: bool) -> Iterator[None]:
+        """Treat exceptions as outcomes, or lose track at them, for a while."""
+        before, self.catching = self.catching, catching
+        try:
+            yield
+        finally:
+            self.catching = before
 
     def query(self, goal: Term) -> Outcome:
         """Solve a goal. Each solution's term lists the values of its variables."""
@@ -93,58 +124,98 @@ class Interpreter:
             if rest := goals[i + 1 :]:
                 mode = max(scope.mode, Mode.FIRST) if any(map(cuts, rest)) else scope.mode
                 inner = Scope(mode, (*scope.later, *rest))
-            found: list[Branch] = []
-            here: sym.Value = False
-            for candidate in branches:
-                if here is False or (candidate := candidate.under(sym.not_(here))) is not None:  # type: ignore[assignment]
-                    results, reached = self.solve(goal, candidate, inner)
-                    found += results
-                    here = here if reached is False else sym.or_(here, reached)
-            cut = cut if here is False else sym.or_(cut, here)
-            branches = self._merged(found, inner) if rest and len(found) > 1 else found
+            branches, cut_here = self._solve_each(goal, branches, inner)
+            if cut_here is not False:
+                cut = sym.or_(cut, cut_here)
+            if rest and len(branches) > 1:
+                branches = self._merged(branches, inner)
             if not branches:
                 break
         return branches, cut
 
+    def _solve_each(
+        self, goal: Term, branches: list[Branch], scope: Scope
+    ) -> tuple[list[Branch], sym.Value]:
+        """Solve a goal on each branch in turn, but for where an earlier one has cut."""
+        found: list[Branch] = []
+        cut: sym.Value = False
+        for candidate in branches:
+            branch = candidate if cut is False else candidate.under(sym.not_(cut))
+            if branch is None:
+                continue
+            if branch.ball is not None:
+                found.append(branch)
+                continue
+            results, reached = self._solve(goal, branch, scope)
+            found += results
+            if reached is not False:
+                cut = sym.or_(cut, reached)
+        return found, cut
+
     def prove(self, goal: Term, branch: Branch, scope: Scope) -> list[Branch]:
         """Solve a goal whose cuts are local to it."""
-        goal = walk(goal, branch.env)
-        return self.run(conjunction(goal), branch, scope._replace(tail=None))[0]
+        goals = conjunction(_as_body(goal, branch.env))
+        return self.run(goals, branch, scope._replace(tail=None))[0]
 
-    def solve(self, goal: Term, branch: Branch, scope: Scope) -> tuple[list[Branch], sym.Value]:
+    def prove_apart(self, goal: Term, branch: Branch, scope: Scope) -> list[Branch]:
+        """Prove a goal with guards that leave out the branch's own, which holds throughout."""
+        if self.catching:
+            scope = scope._replace(mode=max(scope.mode, Mode.FIRST))
+        start = len(self._lost)
+        proofs = self.prove(goal, branch._replace(guard=True), scope)
+        self._lost[start:] = [
+            (sym.and_(branch.guard, condition), why) for condition, why in self._lost[start:]
+        ]
+        return proofs
+
+    def prove_unless_it_raises(
+        self, goal: Term, branch: Branch, scope: Scope
+    ) -> list[Branch] | None:
+        """Prove a goal. If it may raise, forget the attempt and return None."""
+        start = len(self._lost)
+        proofs = self.prove(goal, branch, scope)
+        if not any(why.raises for _, why in self._lost[start:]):
+            return proofs
+        del self._lost[start:]
+        return None
+
+    def _solve(self, goal: Term, branch: Branch, scope: Scope) -> tuple[list[Branch], sym.Value]:
         """Solve one goal. Also return the condition under which it cuts."""
-        self.pool.spend(6)
-        if type(goal) is Var:
+        self.pool.spend(_GOAL_COST)
+        if type(goal) in (Var, sym.Expr):
             goal = Struct("call", (goal,))
-        key = functor(goal)
+        key, start = functor(goal), len(self._lost)
         try:
-            if key in CONTROL:
-                return CONTROL[key](self, branch, scope, *arguments(goal))
+            if key in self._control:
+                return self._control[key](self, branch, scope, *arguments(goal))
             if key == scope.tail:
                 return [branch._replace(pending=goal)], False
-            if key not in self.database.predicates and key not in self.facts:
-                model = BUILTINS.get(key)
-                found = None if model is None else model(self, branch, scope, *arguments(goal))
+            if key in self._builtins:
+                found = self._builtins[key](self, branch, scope, *arguments(goal))
                 if found is not None:
                     return found, False
             return self._call(goal, branch, scope.mode), False
         except UnsupportedError as error:
-            self.lose(branch.guard, str(error))
+            del self._lost[start:]
+            self.lose(branch.guard, error)
             return [], False
 
     def _merged(self, branches: list[Branch], scope: Scope) -> list[Branch]:
+        """Merge branches on the variables that later goals still need."""
         if all(branch.guard is branches[0].guard for branch in branches):
             return branches
         live = list(dict.fromkeys(v for term in scope.later for v in self._variables_of(term)))
         self.pool.spend(len(branches) * (4 + len(live)))
         pack = Struct("", tuple(live))
-        solutions = merge(
-            [Solution(b.guard, resolve(pack, b.env), b.used) for b in branches], scope.mode
-        )
-        return [
-            Branch(guard, {v: x for v, x in zip(live, term.args, strict=True) if v is not x}, used)
-            for guard, term, used in solutions
-        ]
+        solutions = [Solution(b.guard, resolve(_result(b, pack), b.env), b.used) for b in branches]
+        merged = []
+        for guard, term, used in merge(solutions, scope.mode):
+            if term.name == _THROWN:
+                merged.append(Branch(guard, {}, used, ball=term.args[0]))
+            else:
+                env = {v: x for v, x in zip(live, term.args, strict=True) if v is not x}
+                merged.append(Branch(guard, env, used))
+        return merged
 
     def _variables_of(self, term: Term) -> tuple[Var, ...]:
         if term not in self._variables:
@@ -165,46 +236,42 @@ class Interpreter:
 
     def _call(self, goal: Term, branch: Branch, mode: Mode) -> list[Branch]:
         canonical, free = self._canonical(goal, branch.env)
-        # A call that binds nothing has no order of solutions to keep.
-        solutions, lost = self._tabled(
-            canonical, Mode.SET if mode is Mode.FIRST and not free else mode
-        )
+        if mode is Mode.FIRST and not free and not self.catching:
+            mode = Mode.SET  # A call that binds nothing has no order of solutions to keep.
+        solutions, lost = self._tabled(canonical, mode)
         for condition, why in lost:
             if (condition := sym.and_(branch.guard, condition)) is not False:
                 self._lost.append((condition, why))
         found = []
         for guard, term, used in solutions:
-            if (guard := sym.and_(branch.guard, guard)) is not False:
-                env = branch.env
-                if free:
-                    values = (
-                        term.args if term.ground else resolve(term, {}, Renaming().__getitem__).args
-                    )
-                    env = env | dict(zip(free, values, strict=True))
-                found.append(
-                    Branch(
-                        guard, env, _union(branch.used, used) if self.keeps_proofs else branch.used
-                    )
-                )
+            if (guard := sym.and_(branch.guard, guard)) is False:
+                continue
+            values = fresh_copy(term, {}).args
+            used = _union(branch.used, used) if self.keeps_proofs else branch.used
+            if term.name == _THROWN:
+                found.append(Branch(guard, {}, used, ball=values[0]))
+            else:
+                env = branch.env | dict(zip(free, values, strict=True)) if free else branch.env
+                found.append(Branch(guard, env, used))
         return found
 
     def _tabled(self, goal: Term, mode: Mode) -> Outcome:
-        key = goal, mode
+        key = goal, mode, self.catching
         if key in self._table:
             outcome = self._table[key]
             if outcome is None:
-                raise UnsupportedError("left recursion")
+                raise RaisedError("left recursion")
             return outcome
         if self._depth > _MAX_DEPTH:
-            raise UnsupportedError("recursion that does not seem to end")
+            raise RaisedError("recursion that does not seem to end")
         saved = self._lost, self._place, self._depth
         self._table[key], self._lost, self._depth = None, [], self._depth + 1
         try:
             solutions = self._evaluate(goal, mode)
         except UnsupportedError as error:
             solutions = []
-            self.lose(True, str(error))
-        reasons: dict[str, list[sym.Value]] = {}
+            self.lose(True, error)
+        reasons: dict[sym.Reason, list[sym.Value]] = {}
         for condition, why in self._lost:
             if condition is not False:
                 reasons.setdefault(why, []).append(condition)
@@ -222,7 +289,8 @@ class Interpreter:
             raise UnsupportedError(f"a call of {key[0]}/{key[1]}")
         if not support:
             return self._by_clauses(goal, mode) if defined else self._delegated(goal)
-        if not defined or support & (support - 1) == 0 or database.is_table(key):
+        on_one_position = support.bit_count() == 1
+        if not defined or on_one_position or database.is_table(key):
             solutions = by_cases(goal, mode, self._instance)
             if solutions is not None:
                 return solutions
@@ -237,20 +305,24 @@ class Interpreter:
         return solutions
 
     def _instance(self, goal: Term, mode: Mode, guard: Callable[[], sym.Value]) -> list[Solution]:
-        self.pool.spend(8)
+        self.pool.spend(_INSTANCE_COST)
         solutions, lost = self._tabled(goal, mode)
         self._lost += [(sym.and_(guard(), condition), why) for condition, why in lost]
         return solutions
 
     def _delegated(self, goal: Term) -> list[Solution]:
-        self.pool.spend(200)
+        self.pool.spend(_ENGINE_COST)
         answers = self.database.delegate(goal)
         if answers is None:
-            raise UnsupportedError("an error is raised")
+            ball = self.database.exception(goal) if self.catching else None
+            if ball is None:
+                raise RaisedError
+            return [Solution(True, self._canonical(Struct(_THROWN, (ball,)), {})[0])]
         pack, solutions = Struct("", tuple(variables(goal))), []
         for answer in answers:
             env: dict[Var, Term] = {}
-            unify(goal, answer, env, [])
+            if not unify(goal, answer, env, []):
+                raise UnsupportedError(f"the engine's own way of matching {functor(goal)[0]}")
             solutions.append(Solution(True, self._canonical(pack, env)[0]))
         return solutions
 
@@ -263,7 +335,7 @@ class Interpreter:
         scope, ends, uncut = Scope(mode, (pack,), key), [], True
         place = self._place
         for clause in clauses:
-            self.pool.spend(4)
+            self.pool.spend(_CLAUSE_COST)
             env: dict[Var, Term] = {}
             tests = [uncut]
             if not unify(clause.head, goal, env, tests) or (guard := sym.all_(tests)) is False:
@@ -271,10 +343,17 @@ class Interpreter:
             self._place = clause.place or place
             branches, cut = self.run(clause.goals, Branch(guard, env, (clause,)), scope)
             for branch in branches:
-                end = self._canonical(Struct("", (pack, branch.pending or "true")), branch.env)[0]
-                ends.append(Solution(branch.guard, end, branch.used))
+                last_call = "true" if branch.pending is None else branch.pending
+                end = Struct("", (_result(branch, pack), last_call))
+                ends.append(
+                    Solution(branch.guard, self._canonical(end, branch.env)[0], branch.used)
+                )
             if cut is not False and (uncut := sym.and_(uncut, sym.not_(cut))) is False:
                 break
+        return self._after_last_calls(ends, mode, place)
+
+    def _after_last_calls(self, ends: list[Solution], mode: Mode, place: str) -> list[Solution]:
+        """Merge the ends of a predicate's clauses, and then make their recursive calls."""
         solutions = []
         for guard, end, used in merge(ends, mode):
             values, pending = end.args
@@ -282,21 +361,24 @@ class Interpreter:
             if pending != "true":
                 self._place = used[0].place or place
                 branches = self._call(pending, branches[0], mode)
-            solutions += [
-                Solution(b.guard, self._canonical(values, b.env)[0], b.used) for b in branches
-            ]
-        return (
-            merge(solutions, mode) if any(end.term.args[1] != "true" for end in ends) else solutions
-        )
+            for branch in branches:
+                term = self._canonical(_result(branch, values), branch.env)[0]
+                solutions.append(Solution(branch.guard, term, branch.used))
+        recursive = any(end.term.args[1] != "true" for end in ends)
+        return merge(solutions, mode) if recursive else solutions
 
 
-def cuts(goal: Term) -> bool:
-    """Tell whether a goal holds a cut that reaches its clause."""
-    if type(goal) is not Struct:
-        return goal == "!"
-    if functor(goal) in (("->", 2), ("*->", 2)):
-        return cuts(goal.args[1])
-    return functor(goal) in ((",", 2), (";", 2)) and any(map(cuts, goal.args))
+def _result(branch: Branch, values: Struct) -> Struct:
+    """Return what a branch hands on: its values, or its exception."""
+    return values if branch.ball is None else Struct(_THROWN, (branch.ball,))
+
+
+def _as_body(goal: Term, env: dict[Var, Term]) -> Term:
+    """Put the goals that variables stand for in their places, as `call/1` does first."""
+    goal = walk(goal, env)
+    if type(goal) is Struct and is_control(goal):
+        return Struct(goal.name, tuple([_as_body(part, env) for part in goal.args]))
+    return goal
 
 
 def _union(first: tuple[Clause, ...], second: tuple[Clause, ...]) -> tuple[Clause, ...]:

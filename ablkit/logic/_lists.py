@@ -6,18 +6,15 @@ import itertools
 import operator
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from ablkit import symbolic as sym
 from ablkit.exceptions import UnsupportedError
 
 from ._branch import Branch, Scope
 from ._database import Functor
+from ._interpreter import Interpreter
 from ._merging import choose
-from ._terms import NIL, Term, Var, make_list, split_list, unify
-
-if TYPE_CHECKING:
-    from ._interpreter import Interpreter
+from ._terms import NIL, RaisedError, Term, Var, is_ground, make_list, split_list, unify
 
 Branches = list[Branch]
 
@@ -57,32 +54,38 @@ def as_lists(branch: Branch, items: list[sym.Item], result: Term) -> Branches:
 
 
 def _length(
-    it: Interpreter, branch: Branch, scope: Scope, whole: Term, size: Term
+    interpreter: Interpreter, branch: Branch, scope: Scope, whole: Term, size: Term
 ) -> Branches | None:
     (items, tail), size = split_list(branch.value(whole)), branch.value(size)
+    is_count = integers((size,)) and sym.bounds(size)[0] >= 0
+    if tail is NIL and integers((size,)) and not is_count:
+        interpreter.lose(
+            sym.and_(branch.guard, sym.within(size, sym.bounds(size)[0], -1)), RaisedError()
+        )
     if tail is NIL and (type(size) is Var or integers((size,))):
         return branch.unifying(size, len(items))
-    if type(tail) is not Var or not integers((size,)) or sym.bounds(size)[0] < 0:
+    if type(tail) is not Var or not is_count or sym.bounds(size)[0] < len(items):
         raise UnsupportedError("a list whose length is open")
     found = []
     for test, n in sym.cases_of(size):
-        it.pool.spend(n)
-        if n >= len(items):
-            found += branch.unifying(tail, make_list(Var() for _ in range(n - len(items))), test)
+        interpreter.pool.spend(n)
+        found += branch.unifying(tail, make_list(Var() for _ in range(n - len(items))), test)
     return found
 
 
-def _member(it: Interpreter, branch: Branch, scope: Scope, item: Term, whole: Term) -> Branches:
+def _member(
+    interpreter: Interpreter, branch: Branch, scope: Scope, item: Term, whole: Term
+) -> Branches:
     items = _proper(branch, whole)
-    it.pool.spend(2 * len(items))
+    interpreter.pool.spend(2 * len(items))
     return [found for option in items for found in branch.unifying(item, option)]
 
 
 def _select(
-    it: Interpreter, branch: Branch, scope: Scope, item: Term, whole: Term, rest: Term
+    interpreter: Interpreter, branch: Branch, scope: Scope, item: Term, whole: Term, rest: Term
 ) -> Branches:
     items = _proper(branch, whole)
-    it.pool.spend(len(items) ** 2)
+    interpreter.pool.spend(len(items) ** 2)
     picks = [(b, i) for i, option in enumerate(items) for b in branch.unifying(item, option)]
     return [
         found for b, i in picks for found in b.unifying(rest, make_list(items[:i] + items[i + 1 :]))
@@ -90,20 +93,26 @@ def _select(
 
 
 def _nth(
-    base: int, it: Interpreter, branch: Branch, scope: Scope, index: Term, whole: Term, item: Term
+    base: int,
+    interpreter: Interpreter,
+    branch: Branch,
+    scope: Scope,
+    index: Term,
+    whole: Term,
+    item: Term,
 ) -> Branches | None:
     index, items = branch.value(index), _proper(branch, whole)
     if type(index) is not Var:
         if not integers((index,)):
             return None
-        it.lose(
+        interpreter.lose(
             sym.and_(branch.guard, sym.within(index, sym.bounds(index)[0], -1)),
-            "an error is raised",
+            RaisedError(),
         )
     pairs = list(enumerate(items, base))
     if type(index) is int:
         pairs = pairs[index - base : index - base + 1] if index >= base else []
-    it.pool.spend(len(items) // 4 + 2 * len(pairs))
+    interpreter.pool.spend(len(items) // 4 + 2 * len(pairs))
     return [
         found
         for i, option in pairs
@@ -113,41 +122,45 @@ def _nth(
 
 
 def _append(
-    it: Interpreter, branch: Branch, scope: Scope, front: Term, back: Term, whole: Term
+    interpreter: Interpreter, branch: Branch, scope: Scope, front: Term, back: Term, whole: Term
 ) -> Branches:
     if (items := _items(branch, front)) is not None:
-        it.pool.spend(len(items))
+        interpreter.pool.spend(len(items))
         return branch.unifying(whole, make_list(items, back))
     rest = branch.value(whole)
     items, found = _proper(branch, rest), []
     for cut in range(len(items) + 1):
         for b in branch.unifying(back, rest):
-            it.pool.spend(cut)
+            interpreter.pool.spend(cut)
             found += b.unifying(front, make_list(items[:cut]))
         rest = rest.args[1] if cut < len(items) else rest
     return found
 
 
-def _reverse(it: Interpreter, branch: Branch, scope: Scope, whole: Term, result: Term) -> Branches:
+def _reverse(
+    interpreter: Interpreter, branch: Branch, scope: Scope, whole: Term, result: Term
+) -> Branches:
     return branch.unifying(result, make_list(_proper(branch, whole)[::-1]))
 
 
 def _total(
-    it: Interpreter, branch: Branch, scope: Scope, whole: Term, result: Term
+    interpreter: Interpreter, branch: Branch, scope: Scope, whole: Term, result: Term
 ) -> Branches | None:
     items = _proper(branch, whole)
-    return branch.unifying(result, sym.linear((x, 1) for x in items)) if integers(items) else None
+    if not integers(items):
+        return None
+    return branch.unifying(result, sym.linear((x, 1) for x in items))
 
 
 def _extreme(
-    index: int, it: Interpreter, branch: Branch, scope: Scope, whole: Term, result: Term
+    index: int, interpreter: Interpreter, branch: Branch, scope: Scope, whole: Term, result: Term
 ) -> Branches | None:
     items = _proper(branch, whole)
     return branch.unifying(result, sym.rank(items, index)) if items and integers(items) else None
 
 
 def _msort(
-    it: Interpreter, branch: Branch, scope: Scope, whole: Term, result: Term
+    interpreter: Interpreter, branch: Branch, scope: Scope, whole: Term, result: Term
 ) -> Branches | None:
     items, given = _proper(branch, whole), _items(branch, result)
     if not integers(items):
@@ -158,7 +171,7 @@ def _msort(
 
 
 def _first_occurrences(items: list[Term]) -> list[sym.Item] | None:
-    if not all(getattr(item, "ground", type(item) is not Var) for item in items):
+    if not all(map(is_ground, items)):
         return None
     marked: list[sym.Item] = []
     for item in items:
@@ -171,25 +184,25 @@ def _first_occurrences(items: list[Term]) -> list[sym.Item] | None:
 
 
 def _list_to_set(
-    it: Interpreter, branch: Branch, scope: Scope, whole: Term, result: Term
+    interpreter: Interpreter, branch: Branch, scope: Scope, whole: Term, result: Term
 ) -> Branches | None:
     marked = _first_occurrences(_proper(branch, whole))
     return None if marked is None else as_lists(branch, marked, result)
 
 
-def _is_set(it: Interpreter, branch: Branch, scope: Scope, whole: Term) -> Branches | None:
+def _is_set(interpreter: Interpreter, branch: Branch, scope: Scope, whole: Term) -> Branches | None:
     marked = _first_occurrences(_proper(branch, whole))
     return None if marked is None else branch.given(sym.all_(guard for guard, _ in marked))
 
 
 def _sort(
-    it: Interpreter, branch: Branch, scope: Scope, whole: Term, result: Term
+    interpreter: Interpreter, branch: Branch, scope: Scope, whole: Term, result: Term
 ) -> Branches | None:
     items, given = _proper(branch, whole), _items(branch, result)
     marked = _first_occurrences(items)
     if marked is None or not items or not integers(items):
         return None
-    if given == items:
+    if given == items and integers(given):
         return branch.given(
             sym.all_(sym.binary(operator.lt, a, b)[0] for a, b in itertools.pairwise(items))
         )

@@ -5,7 +5,8 @@ An atom is a `str`, a number is itself, and a symbolic atom or number is an `Exp
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -18,6 +19,13 @@ Term = Any
 Bindings = dict["Var", Term]
 
 
+class RaisedError(UnsupportedError):
+    """The engine would raise an error here, or never return."""
+
+    def __init__(self, what: str = "an error is raised") -> None:
+        super().__init__(what)
+
+
 class Var:
     """A logic variable. Its binding lives in a `Bindings` dict."""
 
@@ -27,6 +35,13 @@ class Var:
 @dataclass(frozen=True)
 class Text:
     """A string, as opposed to an atom."""
+
+    value: str
+
+
+@dataclass(frozen=True)
+class Numeral:
+    """An atom that is spelled like a number, for an engine that may take it for one."""
 
     value: str
 
@@ -74,11 +89,16 @@ class Struct:
             and self._hash == other._hash
             and self.name == other.name
             and self.args == other.args
-            and list(map(type, self.args)) == list(map(type, other.args))
+            and all(map(_same_kind, self.args, other.args))
         )
 
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(map(repr, self.args))})"
+
+
+def _same_kind(a: Term, b: Term) -> bool:
+    """Tell apart what Python takes to be equal: `1` and `1.0`, and the two zeros."""
+    return type(a) is type(b) and (type(a) is not float or a.hex() == b.hex())
 
 
 def struct(name: str, *args: Term) -> Term:
@@ -122,6 +142,11 @@ def subterms(term: Term, enter: Callable[[Struct], Any] = lambda _: True) -> Ite
             stack += term.args[::-1]
 
 
+def names_in(term: Term) -> set[str]:
+    """Return the atoms in a term, and the names of its compounds."""
+    return {functor(part)[0] for part in subterms(term) if type(part) in (str, Struct)}
+
+
 def variables(term: Term) -> list[Var]:
     """List the distinct variables of a term."""
     return list(dict.fromkeys(t for t in subterms(term, lambda s: not s.ground) if type(t) is Var))
@@ -156,6 +181,27 @@ class Renaming(dict):
         return self[variable]
 
 
+def fresh_copy(term: Term, env: Bindings) -> Term:
+    """Apply the bindings, and put new variables in the place of those that are left."""
+    return resolve(term, env, Renaming().__getitem__)
+
+
+def is_ground(term: Term) -> bool:
+    """Tell whether a resolved term has no variables."""
+    return term.ground if type(term) is Struct else type(term) is not Var
+
+
+@functools.lru_cache(maxsize=4096)
+def joined(*characters: str) -> Text:
+    """Return the string of some characters."""
+    return Text("".join(characters))
+
+
+def characters_of(term: Term) -> Sequence[Term] | None:
+    """Return the characters of a string, which may be symbolic; None for any other term."""
+    return term.value if type(term) is Text else sym.applied(term, joined)
+
+
 def replace_symbols(term: Term, constants: Mapping[sym.Expr, Term]) -> Term:
     """Put constants in the place of symbolic leaves."""
     if type(term) is Struct and term.support:
@@ -165,7 +211,24 @@ def replace_symbols(term: Term, constants: Mapping[sym.Expr, Term]) -> Term:
 
 def identical(a: Any, b: Any) -> bool:
     """Tell whether two atomic constants unify: `1` and `1.0` do not."""
-    return (type(a) is float) == (type(b) is float) and a == b
+    if type(a) is float and type(b) is float:
+        return a.hex() == b.hex()
+    if Numeral in (type(a), type(b)) and type(a) is not type(b):
+        atom, other = (a, b) if type(a) is Numeral else (b, a)
+        if atom.value == str(other):
+            raise UnsupportedError(f"the atom '{atom.value}' is compared with {other}")
+    return type(a) is not float and type(b) is not float and a == b
+
+
+def _bind(variable: Var, term: Term, env: Bindings) -> None:
+    pending = [term]
+    while pending:
+        part = walk(pending.pop(), env)
+        if part is variable:
+            raise UnsupportedError("a term that holds itself")
+        if type(part) is Struct and not part.ground:
+            pending += part.args
+    env[variable] = term
 
 
 def unify(a: Term, b: Term, env: Bindings, tests: list[sym.Value], bind: bool = True) -> bool:
@@ -179,7 +242,8 @@ def unify(a: Term, b: Term, env: Bindings, tests: list[sym.Value], bind: bool = 
             return True
         if type(a) is Var or type(b) is Var:
             if bind:
-                env[a if type(a) is Var else b] = b if type(a) is Var else a
+                variable, value = (a, b) if type(a) is Var else (b, a)
+                _bind(variable, value, env)
             return bind
         if type(a) is not Struct or type(b) is not Struct:
             break
@@ -193,8 +257,16 @@ def unify(a: Term, b: Term, env: Bindings, tests: list[sym.Value], bind: bool = 
         return identical(a, b)
     if type(a) is Struct or type(b) is Struct or a is NIL or b is NIL:
         return False
+    left, right = characters_of(a), characters_of(b)
+    if left is not None and right is not None:
+        return unify(make_list(left), make_list(right), env, tests)
     tests.append(sym.equal(a, b, identical))
     return tests[-1] is not False
+
+
+def reduced(value: Any) -> Any:
+    """Turn a whole fraction into an integer."""
+    return value.numerator if type(value) is Fraction and value.denominator == 1 else value
 
 
 def to_term(value: Any) -> Term:
@@ -203,8 +275,11 @@ def to_term(value: Any) -> Term:
         options = sym.values_of(value) or ()
         sizes = {len(x) if type(x) is tuple else None for x in options}
         if sizes == {None}:
-            return sym.lift(to_term, value)[0]
-        if len(sizes) > 1:
+            term, fails = sym.lift(to_term, value)
+            if fails is not False:
+                raise UnsupportedError("a label that is no term")
+            return term
+        if len(sizes) != 1:
             raise UnsupportedError("labels that are lists of different lengths")
         parts = [sym.lift(tuple.__getitem__, value, i)[0] for i in range(len(options[0]))]
         return make_list(map(to_term, parts))
@@ -215,7 +290,7 @@ def to_term(value: Any) -> Term:
     if isinstance(value, bool) or value is None:
         return str(value).lower()
     if type(value) in (int, float, str, Fraction):
-        return value.numerator if type(value) is Fraction and value.denominator == 1 else value
+        return reduced(value)
     if hasattr(value, "tolist"):
         return to_term(plain(value))
     raise KnowledgeError(
@@ -235,6 +310,6 @@ def from_term(term: Term) -> Any:
         raise UnsupportedError("the target is left unbound")
     if type(term) is sym.Expr:
         return sym.lift(from_term, term)[0] if term.kind is sym.Kind.OTHER else term
-    if type(term) is Text:
+    if type(term) in (Text, Numeral):
         term = term.value
     return {"true": True, "false": False}.get(term, term) if type(term) is str else term

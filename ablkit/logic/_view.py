@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping
 
 from ablkit.knowledge import Rule
 
-from ._database import Clause, Database, Functor
-from ._interpreter import cuts
-from ._terms import Struct, Term, Var, arguments, functor, struct, subterms, variables
+from ._database import Clause, Database, Functor, cuts
+from ._terms import Struct, Term, Var, arguments, functor, names_in, struct, subterms, variables
 
 _TRANSPARENT = {
     (",", 2),
@@ -22,6 +21,9 @@ _TRANSPARENT = {
     ("forall", 2),
 }
 _GOAL_AT = {("findall", 3): 1, ("findall", 4): 1, ("aggregate_all", 3): 1, ("catch", 3): 0}
+_HIGHER_ORDER = {"maplist", "call", "foldl", "include", "exclude", "phrase"}
+# Lambdas and grammar bodies, which take further arguments in their own ways.
+_NOT_CLOSURES = {">>", "/", ",", ";", "->", "\\+", "!", ":", "[|]", "\\", "^", "{}", "|"}
 _TESTS = {("==", 2), ("\\==", 2), ("\\=", 2), ("dif", 2)}
 
 
@@ -37,16 +39,14 @@ def called(body: Term) -> Iterator[Term]:
     yield body
     if key in _GOAL_AT:
         yield from called(args[_GOAL_AT[key]])
-    elif (
-        key[0] in ("maplist", "call", "foldl", "include", "exclude", "phrase")
-        and args
-        and type(args[0]) in (Struct, str)
-    ):
-        extra = {"include": args[1:2], "exclude": args[1:2], "phrase": (*args[1:], "[]")[:2]}.get(
-            key[0], args[1:]
-        )
-        if functor(args[0])[0] not in (">>", ",", ";", ":", "[|]", "\\", "^", "{}", "|"):
-            yield from called(struct(functor(args[0])[0], *arguments(args[0]), *extra))
+    elif key[0] in _HIGHER_ORDER and args and type(args[0]) in (Struct, str):
+        closure, extra = args[0], args[1:]
+        if key[0] in ("include", "exclude"):
+            extra = extra[:1]
+        elif key[0] == "phrase":
+            extra = (*extra, "[]")[:2]
+        if functor(closure)[0] not in _NOT_CLOSURES:
+            yield from called(struct(functor(closure)[0], *arguments(closure), *extra))
 
 
 def indicator(key: Functor) -> str:
@@ -68,12 +68,7 @@ def view(database: Database, query: list[Functor], labels: frozenset[str]) -> di
         body, mentioned, made = set(), set(), set()
         for goal in (clause.head, *goals[clause]):
             key = functor(goal)
-            names = {
-                functor(t)[0]
-                for arg in arguments(goal)
-                for t in subterms(arg)
-                if type(t) in (str, Struct)
-            }
+            names = {name for arg in arguments(goal) for name in names_in(arg)}
             mentioned |= (names | ({key[0]} if key[1] == 1 else set())) & labels
             if goal is not clause.head:
                 # A name among the arguments may be called by a higher-order predicate.

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from ablkit import Answers
-from ablkit.exceptions import KnowledgeError, UnsupportedError
 from ablkit.logic import LogicKB, Term
 
-from ._database import ProbLogDatabase
-from ._reading import parse
-from ._terms import from_problog
+if TYPE_CHECKING:
+    from ._database import ProbLogDatabase
+
+# The other modules import ProbLog, which is slow, so they are imported when first needed.
 
 
 class ProbLogKB(LogicKB):
@@ -26,25 +25,32 @@ class ProbLogKB(LogicKB):
 
     def load(self) -> ProbLogDatabase:
         """Parse and prepare the sources."""
+        from ._database import ProbLogDatabase
+
         return ProbLogDatabase(self)
 
     def parse(self, text: str) -> Term:
         """Read a term with ProbLog's parser."""
-        return _parse(text)
+        from ._reading import read_term
+
+        return read_term(text)
+
+    def term(self, value: Any) -> Term:
+        """Turn data into a term as ProbLog holds it."""
+        from ._terms import as_stored
+
+        return as_stored(super().term(value))
 
     def solve(self, sequences: Sequence[list[Any]], contexts: Sequence[Any]) -> list[Answers]:
         """Ground each sequence with ProbLog's engine, and weigh its answers."""
-        goals = [self.goal(z, context) for z, context in zip(sequences, contexts, strict=True)]
+        from ._database import GroundingError
+
+        database = cast("ProbLogDatabase", self.database)
         facts = [self.fact(name, value) for name, value in self.facts.items()]
-        try:
-            answers = cast(ProbLogDatabase, self.database).answers(goals, facts)
-        except UnsupportedError as error:
-            raise KnowledgeError(f"{self.name}: {error}.") from None
-        if answers and isinstance(answers[-1], str):
-            raise self.failure(answers[-1], sequences[len(answers) - 1], contexts[len(answers) - 1])
-        return list(answers)
-
-
-@functools.lru_cache(maxsize=4096)
-def _parse(text: str) -> Term:
-    return from_problog(parse(text, f"{text}.")[0][0], {})
+        answers = []
+        for z, context in zip(sequences, contexts, strict=True):
+            try:
+                answers.append(database.answers(self.goal(z, context), facts, self.limits))
+            except GroundingError as error:
+                raise self.failure(str(error), z, context) from None
+        return answers

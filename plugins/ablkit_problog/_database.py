@@ -2,199 +2,227 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
-from collections.abc import Iterable, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from ablkit import Answers
+from ablkit import Answers, Limits
 from ablkit import symbolic as sym
 from ablkit.exceptions import KnowledgeError
 from ablkit.logic import (
+    RING,
     Clause,
     Database,
     Functor,
     LogicKB,
     Struct,
     Term,
-    Var,
-    called,
-    from_term,
+    arguments,
     functor,
+    is_ground,
+    most_general,
+    names_in,
+    not_followed,
     on_integers,
-    struct,
 )
 
-from ._engine import library_text, problog, running
+from ._clauses import SAME_AS_IN_PROLOG, clauses_of, provided
+from ._engine import Engine, Formula, GuardedEngine, UnsafeError, running
 from ._inference import probabilities
-from ._reading import clauses_of, directive, parse, read_all
-from ._terms import from_problog, to_problog
+from ._package import problog
+from ._reading import Reader, directive
+from ._terms import as_stored, exact, from_problog
 
-# The interpreter's own versions of these have the same solutions, and are faster.
-_MODELLED = {
-    ("member", 2),
-    ("append", 3),
-    ("reverse", 2),
-    ("select", 3),
-    ("nth0", 3),
-    ("nth1", 3),
-    ("sum_list", 2),
-    ("max_list", 2),
-    ("min_list", 2),
-    ("memberchk", 2),
-}
-_PURE = {
-    "@<",
-    "@=<",
-    "@>",
-    "@>=",
-    "=..",
-    "arg",
-    "atom_number",
-    "between",
-    "compare",
-    "functor",
-    "plus",
-    "sort",
-    "succ",
-    "sum_list",
-    "max_list",
-    "min_list",
-}
+# Deterministic built-ins, which the engine can solve one instance at a time.
+_PURE = frozenset(
+    """
+    =.. arg atom atom_number atomic between callable compound float functor integer max_list
+    min_list number plus simple succ sum_list
+    """.split()  # noqa: SIM905
+)
+# These are pure but for the numbers of variables, so only the output may hold one.
+_OUTPUT_AT = {**dict.fromkeys(("@<", "@=<", "@>", "@>=")), "compare": 0, "sort": 1}
+_RANDOM = frozenset({"$choice", "select_uniform", "select_weighted", "sample_uniform1"})
+# What changes the program as it runs.
+_UPDATES = frozenset({"assertz", "retract", "retractall", "consult", "use_module", "nocache"})
+# The share of `Limits.work` for the exact inference of one sequence.
+_INFERENCE_SHARE = 4
 
 
-def _rounded(value: Any) -> Any:
-    return round(value, 15) if type(value) is float else value
+class GroundingError(KnowledgeError):
+    """ProbLog raised, or was stopped."""
 
 
 class ProbLogDatabase(Database):
     """The program's clauses, with those of the libraries that it uses."""
 
+    calls_control = False
     operations = {  # noqa: RUF012
+        **RING,
         ("/", 2): partial(sym.binary, operator.truediv),
         ("//", 2): partial(sym.binary, operator.floordiv),
         ("rem", 2): on_integers(partial(sym.binary, operator.mod)),
         ("**", 2): on_integers(partial(sym.binary, operator.pow)),
         ("^", 2): on_integers(partial(sym.binary, operator.pow)),
+        ("float", 1): lambda x: sym.binary(operator.mul, x, 1.0),
     }
 
     def __init__(self, kb: LogicKB) -> None:
-        self._work = kb.limits.work // 4
-        with running() as package:
-            statements = list(read_all(kb.name, kb.read, set()))
+        self._files, self._limits = kb.files, kb.limits
+        self._program: Any = None
+        self._engine = self._new_engine()
+        reader = Reader(kb.files)
+        self._spellings = reader.spellings
+        with sym.deep_recursion():
+            statements = list(reader.statements(kb.name))
             own = [
-                c
-                for i, (s, place) in enumerate(statements)
-                if directive(s) is None
-                for c in clauses_of(s, place, i)
+                clause
+                for number, (statement, place) in enumerate(statements)
+                if directive(statement) is None
+                for clause in clauses_of(statement, place, number)
             ]
-            defined = {functor(clause.head) for clause in own}
-            if clash := defined.intersection(kb.open_predicates):
-                raise KnowledgeError(
-                    f"{kb.name} must not define {min(clash)[0]}: it is an unknown fact."
-                )
-            program = package.program.SimpleProgram()
-            for statement, _ in statements:
-                program.add_statement(statement)
-            self._engine = package.engine.DefaultEngine()
-            implicit = [
-                Clause(Struct(a, (a,)))
-                for a in kb.atoms
-                if (a, 1) not in defined and f"{a}/1" not in self._engine.get_builtins()
-            ]
-            for clause in implicit:
-                program.add_fact(to_problog(clause.head))
-            try:
-                self._program = self._engine.prepare(program)
-            except package.errors.ProbLogError as error:
-                raise KnowledgeError(f"{kb.name}: {error.base_message}.") from None
-            super().__init__([*own, *implicit, *_libraries(statements, defined)])
-        goals = {functor(goal)[0] for clause in own for goal in called(clause.body)}
-        self.probabilistic = bool(goals & {"$choice", "select_uniform", "select_weighted"})
+        defined = {functor(clause.head) for clause in own}
+        if clash := defined.intersection(kb.open_predicates):
+            raise KnowledgeError(
+                f"{kb.name} must not define {min(clash)[0]}: it is an unknown fact."
+            )
+        labels = [
+            Clause(Struct(atom, (as_stored(atom),)))
+            for atom in kb.atoms
+            if (atom, 1) not in defined and f"{atom}/1" not in self._engine.get_builtins()
+        ]
+        facts = [self._spellings.to_problog(clause.head) for clause in labels]
+        try:
+            self._prepare([*(statement for statement, _ in statements), *facts], reader.modules)
+        except GroundingError as error:
+            raise KnowledgeError(f"{kb.name}: {error}.") from None
+        library, self._modelled = provided(self._engine_name)
+        super().__init__([*own, *labels, *library])
+        self._find_obstacles(own, [directive(statement) for statement, _ in statements])
 
-    def answers(self, goals: Sequence[Struct], facts: Sequence[Term]) -> list[Answers | str]:
-        """Ground and evaluate each goal. An error takes the place of its answers."""
-        with running() as package:
+    def _new_engine(self) -> Engine:
+        return Engine() if self._files.trusted else GuardedEngine()
+
+    @contextlib.contextmanager
+    def _running(self, program: Any, limits: Limits) -> Iterator[None]:
+        """Run the engine, and turn whatever stops it into a `KnowledgeError`."""
+        try:
+            with running(program, limits):
+                yield
+        except BaseException as error:
+            # An engine that was stopped keeps its stack, and cannot be used again.
+            stopped, self._engine = self._engine, self._new_engine()
+            self._engine.unknown = stopped.unknown
+            stopped.shrink_stack()
+            if isinstance(error, UnsafeError):
+                raise self._files.refusal(f"{self._files.main}: {error}") from None
+            if not isinstance(error, Exception):
+                raise
+            message = getattr(error, "base_message", None) or str(error) or type(error).__name__
+            raise GroundingError(message.rstrip(".")) from None
+
+    def _prepare(self, statements: list[Any], modules: list[str]) -> None:
+        """Compile the statements, load the Python modules, and run the directives."""
+        with self._running(None, self._limits), tempfile.TemporaryDirectory() as folder:
+            self._program = problog.clausedb.ClauseDB(builtins=self._engine.get_builtins())
+            for statement in statements:
+                self._program.add_statement(statement)
+            for name in modules:
+                copy = Path(folder, Path(name).name)
+                copy.write_text(self._files.read(name), encoding="utf-8")
+                self._program.use_module(problog.logic.Term(str(copy)), None)
+        with self._running(self._program, self._limits):
+            self._engine.prepare(self._program)
+
+    def _definition(self, predicate: Functor) -> Any:
+        """Return the engine's node for a predicate, which is empty if nothing defines it."""
+        index = self._program.find(self._spellings.to_problog(most_general(predicate)))
+        return () if index is None else self._program.get_node(index)
+
+    def _engine_name(self, predicate: Functor) -> str | None:
+        return getattr(self._definition(predicate), "functor", None)
+
+    def _find_obstacles(self, own: list[Clause], directives: list[Term]) -> None:
+        """Keep the interpreter from what its clauses do not say in full."""
+        names = {name for clause in own for name in names_in(clause.body)}
+        self.probabilistic = not names.isdisjoint(_RANDOM)
+        names |= {name for goal in directives for name in names_in(goal)} - {"use_module"}
+        self._changes_itself = not names.isdisjoint(_UPDATES)
+        if updates := names & _UPDATES:
+            self.obstacle = f"the program changes itself, by {min(updates)}"
+        for name, arity in self._spellings.ambiguous:
+            self.obstacle = f"{name}/{arity} is written in two ways, which ProbLog may tell apart"
+        for key in {functor(clause.head) for clause in own}:
+            if len(getattr(self._definition(key), "children", ())) != len(self.predicates[key]):
+                self.predicates[key] = [not_followed(key, "a predicate that a module adds to")]
+
+    def answers(self, goal: Struct, facts: Sequence[Term], limits: Limits) -> Answers:
+        """Ground a goal and weigh its answers, or raise `GroundingError`."""
+        with self._running(self._program, limits):
             program = self._program.extend() if facts else self._program
             for fact in facts:
-                program.add_fact(to_problog(fact))
-            results: list[Answers | str] = []
-            for goal in goals:
-                try:
-                    results.append(self._answer(program, goal))
-                except (package.errors.ProbLogError, RecursionError, TypeError) as error:
-                    self._engine = package.engine.DefaultEngine()
-                    return [*results, getattr(error, "base_message", str(error))]
-            return results
+                program.add_fact(self._spellings.to_problog(fact))
+            query = self._spellings.to_problog(goal)
+            formula = self._engine.ground(program, query, Formula(), label="query")
+            found = probabilities(formula, limits.work // _INFERENCE_SHARE)
+        is_certain = not self.probabilistic and all(chance == 1 for chance in found.values())
+        return tuple(found) if is_certain else found
 
-    def _answer(self, program: Any, goal: Struct) -> Answers:
-        formula = self._engine.ground(program, to_problog(goal), label="query")
-        found: dict[Any, float] = {}
-        for name, chance in probabilities(formula, self._work).items():
-            if chance > 0:
-                target = from_term(from_problog(name.args[-1], {}))
-                found[target] = min(1.0, found.get(target, 0.0) + chance)
-        return found if self.probabilistic else tuple(found)
+    def follows(self, predicate: Functor) -> bool:
+        """Accept the few models that hold in both dialects."""
+        return predicate in SAME_AS_IN_PROLOG or predicate in self._modelled
 
     def finish(self, value: sym.Value) -> sym.Value:
         """Round floats to 15 places, as ProbLog's constants do."""
-        if sym.kind_of(value) is not sym.Kind.NUMBER:
-            return value
-        listed = sym.values_of(value) is not None
-        return (
-            sym.lift(_rounded, value)[0]
-            if listed
-            else sym.apply(_rounded, (value,), sym.Kind.NUMBER)
-        )
+        return as_stored(value)
 
     def compute(self, name: str, *args: Any) -> Any:
         """Evaluate with ProbLog's own functions."""
-        logic = problog().logic
-        return logic.compute_function(name, [logic.Constant(arg) for arg in args])
+        value = problog.logic.compute_function(name, list(map(exact, args)))
+        if type(value) not in (int, float):
+            raise TypeError(value)
+        return value
 
     def delegate(self, goal: Term) -> list[Term] | None:
         """Find all solutions with the engine."""
-        with running() as package:
-            try:
-                rows = package.engine.DefaultEngine().query(self._program, to_problog(goal))
-            except package.errors.ProbLogError:
-                return None
-        return [struct(goal.name, *(from_problog(arg, {}) for arg in row)) for row in rows]
+        name, inputs = functor(goal)[0], list(arguments(goal))
+        if _OUTPUT_AT.get(name) is not None:
+            del inputs[_OUTPUT_AT[name]]  # type: ignore[arg-type]
+        if name in _OUTPUT_AT and not all(map(is_ground, inputs)):
+            return None
+        query = self._spellings.to_problog(goal)
+        try:
+            with self._running(self._program, self._limits):
+                rows = self._engine.query(self._program, query, silent_fail=False)
+        except GroundingError:
+            return None
+        answers = [query.with_args(*row) for row in rows]
+        terms = [from_problog(answer, {}) for answer in answers]
+        # A name that the engine spells in its own way may not match the program's.
+        respelled = (self._spellings.to_problog(term) for term in terms)
+        return terms if all(map(_same_names, answers, respelled)) else None
 
     def is_pure(self, predicate: Functor) -> bool:
         """Accept the deterministic built-ins."""
-        return predicate[0] in _PURE
+        if predicate[0] not in _PURE and predicate[0] not in _OUTPUT_AT:
+            return False
+        return predicate in self._modelled or self._is_builtin(predicate)
+
+    def _is_builtin(self, predicate: Functor) -> bool:
+        return f"{predicate[0]}/{predicate[1]}" in self._engine.get_builtins()
 
     def undefined(self, predicates: Iterable[Functor]) -> list[Functor]:
         """Look each predicate up among the built-ins and the prepared clauses."""
-        missing = []
-        for name, arity in predicates:
-            head = to_problog(struct(name, *(Var() for _ in range(arity))))
-            node = self._program.find(head)
-            known = head.signature in self._engine.get_builtins() or (
-                node is not None and self._program.get_node(node)
-            )
-            if not known:
-                missing.append((name, arity))
-        return missing
+        if self._changes_itself or self._engine.unknown == self._engine.UNKNOWN_FAIL:
+            return []
+        return [key for key in predicates if not (self._is_builtin(key) or self._definition(key))]
 
 
-def _libraries(statements: list[tuple[Any, str]], defined: set[Functor]) -> list[Clause]:
-    goals = [directive(statement) for statement, _ in statements]
-    clauses = []
-    for name in ("lists", "apply"):
-        if Struct("use_module", (Struct("library", (name,)),)) in goals:
-            for number, (statement, _) in enumerate(parse(name, library_text(name)), 1):
-                clauses += (
-                    clauses_of(statement, "", -number) if directive(statement) is None else []
-                )
-    kept = [clause for clause in clauses if functor(clause.head) not in defined | _MODELLED]
-    if clauses and ("memberchk", 2) not in defined:
-        item, items = Var(), Var()
-        kept.append(
-            Clause(
-                Struct("memberchk", (item, items)),
-                Struct("once", (Struct("member", (item, items)),)),
-            )
-        )
-    return kept
+def _same_names(a: Any, b: Any) -> bool:
+    if problog.logic.is_variable(a):
+        return True
+    return a.functor == b.functor and all(map(_same_names, a.args, b.args))

@@ -3,27 +3,29 @@
 from __future__ import annotations
 
 import functools
-import posixpath
 import re
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from ablkit.exceptions import KnowledgeError
 from ablkit.logic import (
-    Clause,
+    Numeral,
+    Sources,
     Struct,
     Term,
-    Var,
+    Text,
     arguments,
     functor,
-    make_list,
+    names_in,
     split_list,
-    subterms,
-    variables,
 )
 
-from ._engine import problog
-from ._terms import from_problog, respell
+from ._engine import is_safe_library
+from ._package import problog
+from ._tables import facts_of
+from ._terms import Spellings, exact, from_problog
 
 _REFUSED = {
     r"^\s*:-\s*module\b": "a module header",
@@ -33,12 +35,12 @@ _REFUSED = {
     r"->": "if-then-else (->)",
     r"(?<![\w])!": "the cut (!)",
     r"#[=<>\\]": "clpfd",
-    r"^\s*evidence\(": "evidence/1,2",
 }
+_LOADING = frozenset({"consult", "use_module", "include", "ensure_loaded"})
 _NOT_CODE = re.compile(r"%[^\n]*|/\*.*?\*/|'(?:\\.|[^'\\\n])*'|\"(?:\\.|[^\"\\\n])*\"", re.DOTALL)
 
 
-def refuse_misread(name: str, text: str) -> None:
+def _refuse_misread(name: str, text: str) -> None:
     """Raise at the first construct that ProbLog rejects late, or silently gets wrong."""
     code = _NOT_CODE.sub(lambda match: "\n" * match[0].count("\n"), text)
     for number, line in enumerate(code.splitlines(), 1):
@@ -51,64 +53,68 @@ def refuse_misread(name: str, text: str) -> None:
                 )
 
 
-@functools.cache
-def _factory() -> Any:
-    class Factory(problog().program.ExtendedPrologFactory):  # type: ignore[misc]
-        def build_function(self, name: str, args: Any, location: Any = None, **extra: Any) -> Any:
-            return super().build_function(respell(name), args, location, **extra)
+class _Factory(problog.program.ExtendedPrologFactory):
+    """Builds ProbLog's own terms, and notes how names are spelled."""
 
-    return Factory
+    def __init__(self, spellings: Spellings) -> None:
+        super().__init__()
+        self._spellings = spellings
+        self._unrounded: dict[Any, float] = {}
+
+    def build_function(self, name: str, args: Any, location: Any = None, **extra: Any) -> Any:
+        name = self._spellings.record(name, len(args))
+        return super().build_function(name, args, location, **extra)
+
+    def build_constant(self, value: Any, location: Any = None) -> Any:
+        constant = super().build_constant(value, location)
+        self._unrounded[constant.location] = value
+        return constant
+
+    def build_probabilistic(self, operand1: Any, operand2: Any, **extra: Any) -> Any:
+        return super().build_probabilistic(self._as_written(operand1), operand2, **extra)
+
+    def _as_written(self, term: Any) -> Any:
+        """Undo the rounding to 15 places, which would make a tiny probability impossible."""
+        if term.is_constant():
+            return exact(self._unrounded.get(term.location, term.value))
+        return term.with_args(*map(self._as_written, term.args))
 
 
-def parse(name: str, text: str) -> list[tuple[Any, str]]:
+def parse(name: str, text: str, spellings: Spellings) -> list[tuple[Any, str]]:
     """Return each statement with its file and line."""
     try:
-        statements = list(problog().program.PrologString(text + "\n", factory=_factory()()))
-    except problog().errors.ProbLogError as error:
-        line = error.location[1] if isinstance(error.location, tuple) else "?"
-        raise KnowledgeError(f"{name}:{line}: syntax error: {error.base_message}.") from None
-    lines, line, seen = [], 1, 0
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=r"problog\.parser")
+            statements = problog.parser.PrologParser(_Factory(spellings)).parseString(text + "\n")
+    except Exception as error:  # Some malformed statements crash the parser.
+        location = getattr(error, "location", None)
+        place = f"{name}:{location[1]}" if isinstance(location, tuple) else name
+        message = getattr(error, "base_message", error)
+        raise KnowledgeError(f"{place}: syntax error: {message}.") from None
+    placed, line, seen = [], 1, 0
     for statement in statements:
-        start = (_heads(statement)[0].location or (0, seen))[1] or seen
-        line, seen = line + text.count("\n", seen, start), max(start, seen)
-        lines.append((statement, f"{name}:{line}"))
-    return lines
+        start = max(seen, _offset(statement))
+        line += text.count("\n", seen, start)
+        seen = start
+        placed.append((statement, f"{name}:{line}"))
+    return placed
 
 
-def directive(statement: Any) -> Term | None:
-    """Return the goal of `:- Goal`."""
-    is_directive = _heads(statement)[0].functor == "_directive"
-    return from_problog(statement.body, {}) if is_directive else None
+@functools.lru_cache(maxsize=4096)
+def read_term(text: str) -> Term:
+    """Read one term."""
+    return from_problog(parse(text, f"{text}.", Spellings())[0][0], {})
 
 
-def read_all(name: str, read: Callable[[str], str], seen: set[str]) -> Iterator[tuple[Any, str]]:
-    """Yield the statements of a file, with those of its neighbours in place."""
-    seen.add(name)
-    refuse_misread(name, read(name))
-    for statement, place in parse(name, read(name)):
-        goal = directive(statement)
-        files = split_list(goal)[0]
-        if goal is not None and functor(goal)[0] in (
-            "consult",
-            "use_module",
-            "include",
-            "ensure_loaded",
-        ):
-            files = list(arguments(goal)[:1])
-        if not files or any(type(file) is not str for file in files):
-            yield statement, place
-            continue
-        for file in files:
-            path = posixpath.normpath(posixpath.join(posixpath.dirname(name), file))
-            path += "" if posixpath.splitext(path)[1] else ".pl"
-            try:
-                yield from () if path in seen else read_all(path, read, seen)
-            except OSError as error:
-                raise KnowledgeError(f"{place}: cannot read {path}: {error.strerror}.") from None
+def _offset(statement: Any) -> int:
+    """Return where in the text a statement lies, or 0 for one that the parser made up."""
+    locations = heads_of(statement)[0].location, statement.location
+    return next((where[1] for where in locations if where and where[1]), 0)
 
 
-def _heads(statement: Any) -> list[Any]:
-    logic = problog().logic
+def heads_of(statement: Any) -> list[Any]:
+    """Return the heads of a fact, a clause or an annotated disjunction."""
+    logic = problog.logic
     if isinstance(statement, logic.Or):
         return statement.to_list()
     if isinstance(statement, logic.AnnotatedDisjunction):
@@ -116,27 +122,107 @@ def _heads(statement: Any) -> list[Any]:
     return [statement.head if isinstance(statement, logic.Clause) else statement]
 
 
-def clauses_of(statement: Any, place: str, number: int) -> list[Clause]:
-    """Turn a statement into clauses; a probabilistic one ends each with a random choice."""
-    names: dict[Any, Var] = {}
-    parsed, text = _heads(statement), f"{statement}."
-    heads = [from_problog(head, names) for head in parsed]
-    body = (
-        "true" if getattr(statement, "body", None) is None else from_problog(statement.body, names)
-    )
-    if all(head.probability is None for head in parsed):
-        return [Clause(head, body, place, text) for head in heads]
-    chances = [
-        1.0 if head.probability is None else from_problog(head.probability, names)
-        for head in parsed
-    ]
-    if any(type(t) is Struct and t.name == "t" for t in subterms(make_list(chances))):
-        raise KnowledgeError(
-            f"{place}: the ProbLog backend cannot take learnable probabilities, t(_)."
-        )
-    key = make_list(variables(make_list([*heads, body])))
-    choices = [Struct("$choice", (number, i, make_list(chances), key)) for i in range(len(heads))]
-    return [
-        Clause(head, Struct(",", (body, choice)), place, text)
-        for head, choice in zip(heads, choices, strict=True)
-    ]
+def directive(statement: Any) -> Term | None:
+    """Return the goal of `:- Goal`."""
+    is_directive = heads_of(statement)[0].functor == "_directive"
+    return from_problog(statement.body, {}) if is_directive else None
+
+
+class Reader:
+    """Reads a program, with its neighbouring files and tables in place.
+
+    Attributes
+    ----------
+    spellings
+        How it writes each name.
+    modules
+        The Python files that it uses.
+    """
+
+    def __init__(self, files: Sources) -> None:
+        self._files = files
+        self._seen: set[str] = set()
+        self.spellings = Spellings()
+        self.modules: list[str] = []
+
+    def statements(self, name: str) -> Iterator[tuple[Any, str]]:
+        """Yield the statements of a file, each with its place."""
+        if name in self._seen:
+            return
+        self._seen.add(name)
+        text = self._files.read(name)
+        _refuse_misread(name, text)
+        for statement, place in parse(name, text, self.spellings):
+            goal = directive(statement)
+            if goal is None or functor(goal) != (",", 2):
+                yield from self._expanded(statement, name, place)
+                continue
+            for part in statement.body.to_list():
+                single = problog.logic.Clause(statement.head, part)
+                yield from self._expanded(single, name, place)
+
+    def _expanded(self, statement: Any, parent: str, place: str) -> Iterator[tuple[Any, str]]:
+        """Yield a statement, or what it loads."""
+        goal = directive(statement)
+        if goal == Struct("use_module", (Struct("library", ("db",)),)):
+            return  # Only csv_load/2 is taken from it, and is read here.
+        if functor(goal) == ("csv_load", 2) and all(map(_is_name, arguments(goal))):
+            file, predicate = map(_text, arguments(goal))
+            yield from self._table(file, predicate, parent, place)
+            return
+        wanted = arguments(goal)[:1] if functor(goal)[0] in _LOADING else split_list(goal)[0]
+        if not wanted or not all(map(_is_name, wanted)):
+            self._check(statement, place)
+            yield statement, place
+            return
+        for file in wanted:
+            name = self._files.find(_text(file), parent, place, (".pl", "", ".py"))
+            if not name.endswith(".py"):
+                yield from self.statements(name)
+            elif self._files.trusted:
+                self.modules.append(name)
+            else:
+                raise self._files.refusal(f"{place}: the rules run the Python module {name}")
+
+    def _table(
+        self, file: str, predicate: str, parent: str, place: str
+    ) -> Iterator[tuple[Any, str]]:
+        files = self._files
+        if files.folder is None and not files.holds(file, parent):
+            # As in ProbLog, a program that is given as text has its tables in the current folder.
+            if not files.trusted:
+                raise files.refusal(f"{place}: csv_load/2 reads {file}, which was not saved")
+            files = Sources(files.main, files.texts, Path.cwd())
+        name = files.find(file, parent, place, ("",))
+        for fact in facts_of(name, files.read(name), predicate):
+            for cell in fact.args:
+                if type(cell) is str:
+                    self.spellings.record(self.spellings.spell(cell, 0), 0)
+            yield self.spellings.to_problog(fact), place
+
+    def _check(self, statement: Any, place: str) -> None:
+        """Refuse what would be ignored, or would read files that are not kept."""
+        heads = {head.signature for head in heads_of(statement)}
+        names = names_in(from_problog(statement.body, {})) if hasattr(statement, "body") else set()
+        if heads & {"evidence/1", "evidence/2"}:
+            what = "evidence/1,2"
+        elif "sqlite_load" in names:
+            what = "sqlite_load/1. Export the tables, and use csv_load/2"
+        elif "csv_load" in names:
+            what = "csv_load/2 but as a directive, with the names written out"
+        else:
+            what = ""
+        if what:
+            raise KnowledgeError(f"{place}: the ProbLog backend cannot take {what}.")
+        if not self._files.trusted and (loaders := names & {"consult", "use_module"}):
+            body = statement.body
+            if not (body.functor in loaders and body.args and is_safe_library(body.args[0])):
+                raise self._files.refusal(f"{place}: the rules load a file, in {body}")
+
+
+def _is_name(term: Term) -> bool:
+    return type(term) in (str, Text, Numeral)
+
+
+def _text(term: Term) -> str:
+    return term if type(term) is str else term.value

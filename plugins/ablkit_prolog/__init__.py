@@ -1,4 +1,4 @@
-"""The Prolog backend. SWI-Prolog starts when the first rule file is loaded."""
+"""The Prolog backend. SWI-Prolog starts when a rule file is loaded."""
 
 import ablkit
 

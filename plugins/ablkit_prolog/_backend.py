@@ -2,95 +2,105 @@
 
 from __future__ import annotations
 
-import functools
+import uuid
 from collections import OrderedDict
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, cast
 
 from ablkit import Answers
-from ablkit.exceptions import UnsupportedError
+from ablkit.exceptions import KnowledgeError, UnsupportedError
 from ablkit.logic import LogicKB, Term, from_term, make_list, to_term
 
-from ._database import SwiDatabase, load
-from ._engine import ask, lock
+from ._database import SwiDatabase
+from ._engine import RulesError
+from ._session import Session, lock, read_term
 from ._wire import as_term, write
 
 _ROWS = 4096
 _COMPLETIONS = 32
+# What rules that only test get for a call with variables, for each of `Limits.queries`.
 _INFERENCES_PER_QUERY = 200
-_loaded: OrderedDict[Any, SwiDatabase] = OrderedDict()
+# A worker gets a new copy of the knowledge base with each task, and finds the program here.
+_MAX_LOADED = 16
+_loaded: OrderedDict[str, SwiDatabase] = OrderedDict()
 
 
 class PrologKB(LogicKB):
-    """A Prolog file, in a module of its own. See `ablkit.logic.LogicKB` for the parameters."""
+    """A Prolog file, in an engine of its own. See `ablkit.logic.LogicKB` for the parameters."""
 
     suffixes = (".pl", ".pro", ".prolog")
 
-    def load(self) -> SwiDatabase:
-        """Load the sources, unless this process has the same ones loaded."""
-        with lock:
-            database = _loaded.get(self._identity())
-            if database is None:
-                database = load(self)
-                _loaded[self._identity()] = database
-            while len(_loaded) > 64:
-                _loaded.popitem(last=False)
-            return database
+    @cached_property
+    def _load_id(self) -> str:
+        """What the copies of this knowledge base share with it, and no other has."""
+        return uuid.uuid4().hex
 
-    def _identity(self) -> Any:
-        return tuple(self.sources.items()), tuple(self.atoms), tuple(self.open_predicates)
+    def load(self) -> SwiDatabase:
+        """Load the sources, unless a copy of this knowledge base has done so in this process."""
+        with lock:
+            if self._load_id not in _loaded:
+                open_predicates = self.open_predicates
+                session = Session(self.files, self.query, self.atoms, open_predicates, self.limits)
+                _loaded[self._load_id] = SwiDatabase(session, open_predicates)
+            _loaded.move_to_end(self._load_id)
+            while len(_loaded) > _MAX_LOADED:
+                _loaded.popitem(last=False)
+            return _loaded[self._load_id]
 
     def parse(self, text: str) -> Term:
         """Read a term with the engine."""
-        return _parse(text)
+        return read_term(text)
 
     def solve(self, sequences: Sequence[list[Any]], contexts: Sequence[Any]) -> list[Answers]:
         """Find all answers for many sequences in each query."""
-        module, facts = self._scope()
-        spell = {label: write(to_term(label)) for label in self.labels}.__getitem__
         answers: list[Answers] = []
-        while len(answers) < len(sequences):
-            rows, current = [], object()
-            for i in range(len(answers), min(len(answers) + _ROWS, len(sequences))):
-                if contexts[i] is not current:
-                    current = contexts[i]
-                    rows.append(f"use({write(self.query)}-{write(self._known(current))})")
-                rows.append(f"[{','.join(map(spell, sequences[i]))}]")
-            for row in ask(
-                f"solve({module},{facts},{self.limits.inferences},[{','.join(rows)}],R)"
-            ):
-                try:
-                    if type(row) is str:
-                        raise UnsupportedError(row.replace(f"{module}:", ""))
-                    answers.append(
-                        tuple([x if type(x) is int else from_term(as_term(x)) for x in row])
-                    )
-                except UnsupportedError as error:
-                    raise self.failure(
-                        str(error), sequences[len(answers)], contexts[len(answers)]
-                    ) from None
+        for start in range(0, len(sequences), _ROWS):
+            batch = slice(start, start + _ROWS)
+            answers += self._solve_batch(sequences[batch], contexts[batch])
+        return answers
+
+    def _solve_batch(
+        self, sequences: Sequence[list[Any]], contexts: Sequence[Any]
+    ) -> list[Answers]:
+        # Labels go by address, since 1, 1.0 and True are one key of a dict.
+        spelled = {id(label): write(to_term(label)) for label in self.labels}
+        rows, current = [], object()
+        for z, context in zip(sequences, contexts, strict=True):
+            if context is not current:
+                current = context
+                rows.append(f"use({write(self.query)}-{write(self._known(context))})")
+            labels = [spelled.get(id(label)) or write(to_term(label)) for label in z]
+            rows.append(f"[{','.join(labels)}]")
+        answers: list[Answers] = []
+        try:
+            for row in self._ask(f"solve({self.limits.inferences},[{','.join(rows)}],R)"):
+                answers.append(tuple([x if type(x) is int else from_term(as_term(x)) for x in row]))
+        except (RulesError, UnsupportedError) as error:
+            culprit = error.row if isinstance(error, RulesError) else len(answers)
+            if culprit is None and len(sequences) > 1:
+                raise KnowledgeError(f"{self.name}: {error}.") from None
+            culprit = culprit or 0
+            raise self.failure(str(error), sequences[culprit], contexts[culprit]) from None
         return answers
 
     def complete(self, pattern: list[list[Any]], context: Any, target: Any) -> list[list[Any]]:
         """Make one call, with the target bound if nothing else could match it."""
-        module, facts = self._scope()
-        allowance = min(self.limits.inferences, _INFERENCES_PER_QUERY * self.limits.queries)
+        most = self.limits.inferences
+        budget = [_COMPLETIONS, min(most, _INFERENCES_PER_QUERY * self.limits.queries), most]
         exact = not self.matcher.is_soft and self.matcher.tolerance < 1
-        wanted = [target] * (exact and type(target) in (int, bool, str))
+        wanted = [target] if exact and type(target) in (int, bool, str) else []
         call = make_list([self.query, self._known(context), to_term(pattern), to_term(wanted)])
-        rows = ask(f"completions({module},{facts},{allowance},{_COMPLETIONS},{write(call)},R)")
-        labels = {write(to_term(label)): label for label in self.labels}
-        return [[labels[write(as_term(x))] for x in z] for z in rows]
+        try:
+            rows = self._ask(f"completions({write(to_term(budget))},{write(call)},R)")
+        except RulesError:
+            return []
+        return [[options[i] for options, i in zip(pattern, row, strict=True)] for row in rows]
 
-    def _scope(self) -> tuple[str, str]:
-        """Return the module, and the assumed facts as text."""
+    def _ask(self, goal: str) -> Any:
+        """Run a goal of the bridge under the assumed facts."""
         facts = make_list(self.fact(name, value) for name, value in self.facts.items())
-        return cast(SwiDatabase, self.database).module, write(facts)
+        return cast(SwiDatabase, self.database).session.ask(f"assume({write(facts)}),{goal}")
 
     def _known(self, context: Any) -> Term:
         return make_list([to_term(context)] * (self.arity(context) - 2))
-
-
-@functools.lru_cache(maxsize=4096)
-def _parse(text: str) -> Term:
-    return as_term(ask(f"term_string(R,{write(text)})"))

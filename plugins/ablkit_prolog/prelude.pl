@@ -1,7 +1,6 @@
 % Library predicates as plain clauses, for the symbolic interpreter to read. Each has the
 % solutions of SWI-Prolog's own, in the same order, on proper lists. Rules that are run by
 % the real engine never use them.
-:- module(ablkit_prelude, []).
 
 maplist(_, []).
 maplist(G, [A|As]) :- call(G, A), maplist(G, As).
@@ -17,21 +16,33 @@ foldl(G, [A|As], V0, V) :- call(G, A, V0, V1), foldl(G, As, V1, V).
 foldl(_, [], [], V, V).
 foldl(G, [A|As], [B|Bs], V0, V) :- call(G, A, B, V0, V1), foldl(G, As, Bs, V1, V).
 
-include(G, Xs, Kept) :- must_be_ground(G-Xs), findall(X, (member(X, Xs), \+ \+ call(G, X)), Kept).
-exclude(G, Xs, Kept) :- must_be_ground(G-Xs), findall(X, (member(X, Xs), \+ call(G, X)), Kept).
-partition(G, Xs, In, Out) :- include(G, Xs, In), exclude(G, Xs, Out).
-delete(Xs, Y, Kept) :- must_be_ground(Xs), findall(X, (member(X, Xs), X \= Y), Kept).
-subtract(Xs, Ys, Kept) :- must_be_ground(Xs-Ys), findall(X, (member(X, Xs), \+ member(X, Ys)), Kept).
-intersection(Xs, Ys, Kept) :- must_be_ground(Xs-Ys), findall(X, (member(X, Xs), \+ \+ member(X, Ys)), Kept).
+include(G, Xs, Kept) :- '$closed'(G, Xs), '$filter'(X, Xs, \+ \+ call(G, X), Kept).
+exclude(G, Xs, Kept) :- '$closed'(G, Xs), '$filter'(X, Xs, \+ call(G, X), Kept).
+partition(G, Xs, In, Out) :- include(G, Xs, In0), exclude(G, Xs, Out0), In-Out = In0-Out0.
+delete(Xs, Y, Kept) :- '$closed'([], Xs), '$filter'(X, Xs, X \= Y, Kept).
+subtract(Xs, Ys, Kept) :- '$closed'([], Xs-Ys), '$filter'(X, Xs, \+ member(X, Ys), Kept).
+intersection(Xs, Ys, Kept) :- '$closed'([], Xs-Ys), '$filter'(X, Xs, \+ \+ member(X, Ys), Kept).
 
-% A lambda's own variables are renamed on every call, so they may stay unbound.
-must_be_ground(Term) :- ( ground(Term) -> true ; Term = (_>>_)-Xs, ground(Xs) -> true ; throw(unbound) ).
+'$filter'(X, Xs, Test, Kept) :- '$without_catching'(findall(X, (member(X, Xs), Test), Kept)).
+
+% A filter must bind nothing. A lambda that shares no variables is renamed on every call.
+'$closed'(G, Xs) :-
+    (   ground(Xs), ( ground(G) ; nonvar(G), G = (Parameters>>_), is_list(Parameters) )
+    ->  true
+    ;   '$opaque'('a filter on unbound variables') ).
+
+% What a meta-predicate gets for a goal argument.
+'$qualified'(Module, Goal, Qualified) :-
+    (   nonvar(Goal), Goal = _:_ -> Qualified = Goal ; Qualified = Module:Goal ).
 
 memberchk(X, Xs) :- member(X, Xs), !.
 selectchk(X, Xs, Rest) :- select(X, Xs, Rest0), !, Rest = Rest0.
 
-subset([], _).
-subset([X|Xs], Ys) :- memberchk(X, Ys), subset(Xs, Ys).
+subset(Xs, Ys) :- '$list'(Xs), '$subset'(Xs, Ys).
+'$subset'([], _).
+'$subset'([X|Xs], Ys) :- memberchk(X, Ys), '$subset'(Xs, Ys).
+
+'$list'(Xs) :- ( is_list(Xs) -> true ; '$opaque'('a list whose length is open') ).
 
 last(Xs, X) :- reverse(Xs, [X|_]).
 nextto(X, Y, Xs) :- append(_, [X, Y|_], Xs).
@@ -42,18 +53,19 @@ min_member(Min, Xs) :- msort(Xs, [Min|_]).
 same_length([], []).
 same_length([_|Xs], [_|Ys]) :- same_length(Xs, Ys).
 
-append([], []).
-append([Xs|Rest], All) :- append(Xs, Tail, All), append(Rest, Tail).
+append(Lists, All) :- '$list'(Lists), '$append'(Lists, All).
+'$append'([], []).
+'$append'([Xs|Rest], All) :- append(Xs, Tail, All), '$append'(Rest, Tail).
 
 pairs_keys_values([], [], []).
 pairs_keys_values([K-V|Ps], [K|Ks], [V|Vs]) :- pairs_keys_values(Ps, Ks, Vs).
 pairs_keys(Ps, Ks) :- pairs_keys_values(Ps, Ks, _).
 pairs_values(Ps, Vs) :- pairs_keys_values(Ps, _, Vs).
 
-flatten(Nested, Flat) :- flatten_onto(Nested, [], Flat0), Flat = Flat0.
+flatten(Nested, Flat) :- '$flatten'(Nested, [], Flat0), Flat = Flat0.
 
-flatten_onto(X, Tail, Flat) :-
+'$flatten'(X, Tail, Flat) :-
     (   var(X) -> Flat = [X|Tail]
     ;   X == [] -> Flat = Tail
-    ;   X = [H|T] -> flatten_onto(T, Tail, Rest), flatten_onto(H, Rest, Flat)
+    ;   X = [H|T] -> '$flatten'(T, Tail, Rest), '$flatten'(H, Rest, Flat)
     ;   Flat = [X|Tail] ).

@@ -1,0 +1,81 @@
+"""The text of a rule file and of the files that it names."""
+
+from __future__ import annotations
+
+import posixpath
+from dataclasses import dataclass
+from pathlib import Path
+
+from ablkit.exceptions import KnowledgeError
+
+
+@dataclass
+class Sources:
+    """Texts by file name, relative to the main file.
+
+    Attributes
+    ----------
+    main
+        The main file's name.
+    texts
+        Every file that has been read.
+    folder
+        Where further files are looked for. None if the texts are all that there is.
+    trusted
+        False for rules from a saved model that the user has not vouched for. A backend must
+        then run nothing that can act on the world, and raise `refusal` instead.
+    """
+
+    main: str
+    texts: dict[str, str]
+    folder: Path | None = None
+    trusted: bool = True
+
+    def read(self, name: str) -> str:
+        """Return the text of a file, and keep it."""
+        if name in self.texts:
+            return self.texts[name]
+        if self.folder is None:
+            raise KnowledgeError(
+                f"{self.main} needs the file {name}, which is not among its sources."
+            )
+        try:
+            self.texts[name] = (self.folder / name).read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError as error:
+            line = error.object[: error.start].count(b"\n") + 1
+            raise KnowledgeError(
+                f"{name}:{line}: the file is not UTF-8. Save it as UTF-8."
+            ) from None
+        return self.texts[name]
+
+    def find(self, wanted: str, parent: str, place: str, suffixes: tuple[str, ...]) -> str:
+        """Read the file that `parent` asks for at `place`, and return its name.
+
+        It is the first that exists of `wanted` with each of the `suffixes`.
+        """
+        stem = _beside(parent, wanted)
+        names = [stem + suffix for suffix in suffixes]
+        name = next(filter(self._exists, names), stem if Path(stem).suffix else names[0])
+        try:
+            self.read(name)
+        except OSError as error:
+            raise KnowledgeError(f"{place}: cannot read {name}: {error.strerror}.") from None
+        return name
+
+    def holds(self, wanted: str, parent: str) -> bool:
+        """Tell whether the file that `parent` asks for has been read."""
+        return _beside(parent, wanted) in self.texts
+
+    def _exists(self, name: str) -> bool:
+        return name in self.texts or (self.folder is not None and (self.folder / name).is_file())
+
+    def refusal(self, cause: str) -> KnowledgeError:
+        """Return the error for untrusted rules that may not be safe to run."""
+        return KnowledgeError(
+            f"{cause.rstrip('.')}. Saved rules run only if they are known to be safe. "
+            f'If you trust this file, pass trusted=["{self.main}"].'
+        )
+
+
+def _beside(parent: str, wanted: str) -> str:
+    return posixpath.normpath(posixpath.join(posixpath.dirname(parent), wanted))

@@ -1,0 +1,40 @@
+"""What `csv_load/2` defines, as facts.
+
+ProbLog's own reads the file whenever the rules load, into a database that only one thread may
+use. Facts come from the text that was kept, and the compiler can follow them.
+"""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Iterator
+
+from ablkit.exceptions import KnowledgeError
+from ablkit.logic import Struct
+
+
+def facts_of(name: str, text: str, predicate: str) -> Iterator[Struct]:
+    """Yield a fact for each row below the header. As in ProbLog, the first row sets the types."""
+    reader = csv.reader(io.StringIO(text))
+    width, kinds = len(next(reader, [])), None
+    for row in filter(None, reader):
+        place = f"{name}:{reader.line_num}"
+        if len(row) != width:
+            raise KnowledgeError(f"{place}: the row has {len(row)} fields, and the header {width}.")
+        kinds = kinds or list(map(_kind_of, row))
+        try:
+            values = [kind(field.strip()) for kind, field in zip(kinds, row, strict=True)]
+        except ValueError:
+            raise KnowledgeError(f"{place}: the row's types are not those of the first.") from None
+        yield Struct(predicate, tuple(values))
+
+
+def _kind_of(field: str) -> type:
+    for kind in (int, float):
+        try:
+            kind(field)
+        except ValueError:
+            continue
+        return kind
+    return str
