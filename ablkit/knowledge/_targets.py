@@ -122,6 +122,9 @@ class Matcher:
             result = sym.apply(max, (result, weight), sym.Kind.NUMBER)
         return result
 
+    def _match_either_way(self, first: Any, second: Any) -> bool:
+        return self.matches(first, second) or self.matches(second, first)
+
     def _match(self, value: sym.Value, target: Any) -> sym.Value:
         if type(value) is tuple:
             fits = type(target) is tuple and len(target) == len(value)
@@ -131,7 +134,7 @@ class Matcher:
         if value.kind <= sym.Kind.INT and type(target) is int and self.tolerance < 1:
             return sym.within(value, target, target)
         if value.kind is sym.Kind.OTHER and sym.values_of(value) is not None:
-            return sym.lift(self.matches, value, target)[0]
+            return sym.equal(value, target, self._match_either_way)
         window = self.window(target)
         return sym.equal(value, target) if window is None else sym.between(value, *window)
 

@@ -7,6 +7,8 @@ from ._goal import Goal
 from ._planner import Plan
 from ._solver import DeclinedError, DisagreementError, LostTrackError, Solver, TooLargeError
 from .compile import Compile
+from .factor import Factorise
+from .infer import Infer
 from .search import Search
 from .tabulate import Tabulate
 
@@ -27,4 +29,6 @@ def register_solvers(register: Register) -> None:
     """Register the built-in routes."""
     register("tabulate", Tabulate)
     register("compile", Compile)
+    register("factor", Factorise)
+    register("infer", Infer)
     register("search", Search)

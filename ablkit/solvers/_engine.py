@@ -85,6 +85,10 @@ class Engine:
         answers = self.ask([goal.case], [np.reshape(codes, (-1, self.length))])
         return np.array([self.kb.matcher.total(row, goal.target) for row in answers], float)
 
+    def ranks(self, codes: Array) -> Array:
+        """Turn rows of label indices into each label's rank within its position's domain."""
+        return np.column_stack(list(map(np.searchsorted, self.domains, codes.T)))
+
     def diagram(self, codes: ArrayLike, log_weights: ArrayLike = 0.0) -> Diagram:
         """Return the exact space that holds these distinct rows of label indices."""
         rows = np.asarray(codes, np.int64).reshape(-1, self.length)

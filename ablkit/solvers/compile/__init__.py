@@ -1,7 +1,8 @@
 """The route "compile": trace the rules on symbolic labels, and expand the result."""
 
+from ._check import check_empty
 from ._expansion import expand
 from ._solver import Compile
 from ._tracer import Tracer, symbolic_work
 
-__all__ = ["Compile", "Tracer", "expand", "symbolic_work"]
+__all__ = ["Compile", "Tracer", "check_empty", "expand", "symbolic_work"]

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray as Array
 
 from ablkit.knowledge import Answers, random_codes
-from ablkit.spaces import EMPTY, DiagramBatch, Graph
+from ablkit.spaces import DiagramBatch, Graph
 
 from .._engine import Engine, agree
 from .._goal import Case, Goal
@@ -85,10 +84,10 @@ def check_members(engine: Engine, goals: Sequence[Goal], roots: Array) -> None:
                 raise _disagreement(engine, row[0])
 
 
-def check_empty(engine: Engine, goals: Sequence[Goal], roots: Array) -> None:
-    """Put witnesses to the engine for the targets whose diagrams are empty."""
+def check_empty(engine: Engine, goals: Iterable[Goal]) -> None:
+    """Put witnesses to the engine for goals whose spaces came out empty."""
     targets: dict[Case, list] = {}
-    for case, target in itertools.compress(goals, roots == EMPTY):
+    for case, target in goals:
         targets.setdefault(case, []).append(target)
     for case in list(targets)[:_THOROUGH]:
         codes = witnesses(engine, 16 * _n_samples(engine), targets[case])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 
@@ -136,8 +137,7 @@ class Compile(Solver):
         """Check every empty space, and members whenever the goals so far have doubled."""
         self._n_solved += len(goals)
         try:
-            if (roots == EMPTY).any():
-                _check.check_empty(self.engine, goals, roots)
+            _check.check_empty(self.engine, itertools.compress(goals, roots == EMPTY))
             if self._n_solved >= 2 * self._n_checked or self._n_solved < _check.ALWAYS_CHECKED:
                 self._n_checked = self._n_solved
                 _check.check_members(self.engine, goals, roots)

@@ -63,6 +63,13 @@ class Tracer:
         if len(self.pool) > _KEPT_EXPRESSIONS:
             self._start()
 
+    @property
+    def is_lost(self) -> bool:
+        """Whether tracing has failed, or has left some sequences to the engine."""
+        return self._failure is not None or any(
+            p.opaque is not False for p in self._programs.values()
+        )
+
     def distrust(self, error: DeclinedError) -> None:
         """Make every later call fail with this error."""
         self._failure = type(error)(*error.args)
@@ -132,7 +139,7 @@ class Tracer:
         )
 
     def _evaluate(self, programs: Sequence[sym.Program], codes: Array) -> list[Answers | None]:
-        ranks = np.column_stack(list(map(np.searchsorted, self._engine.domains, codes.T)))
+        ranks = self._engine.ranks(codes)
         answers: list[Answers | None] = []
         with symbolic_work():
             for program, row in zip(programs, ranks.tolist(), strict=True):

@@ -1,0 +1,51 @@
+"""What an inference may spend."""
+
+from __future__ import annotations
+
+import copy
+import time
+
+from ablkit.knowledge import KnowledgeBase
+
+from .._solver import TooLargeError
+
+_CALLS_PER_TRANSITION = 3
+"""Few rules get by with less."""
+
+_UNEVEN = 2
+"""One of several inferences may take this many times an even share of what is left."""
+
+
+class Allowance:
+    """Calls and processor time, from now on."""
+
+    def __init__(self, kb: KnowledgeBase) -> None:
+        self.calls = kb.limits.calls // kb.query_cost
+        self._started, self._spent = time.thread_time(), 0
+        self._deadline = self._started + kb.limits.infer_seconds
+        self._whole: Allowance | None = None
+
+    def share(self, among: int) -> Allowance:
+        """Return the allowance of the first of several inferences. What it spends is spent here."""
+        part, fraction, now = copy.copy(self), min(1.0, _UNEVEN / among), time.thread_time()
+        part.calls = int(self.calls * fraction)
+        part._deadline = now + (self._deadline - now) * fraction
+        part._whole, part._started, part._spent = self, now, 0
+        return part
+
+    def transitions(self) -> float:
+        """Return how many transitions the rest would pay for, at the pace of the calls so far."""
+        now = time.thread_time()
+        in_time = self._spent * (self._deadline - now) / max(now - self._started, 1e-3)
+        return min(self.calls, in_time) / _CALLS_PER_TRANSITION
+
+    def spend(self, calls: int) -> None:
+        """Charge for calls that are about to be made, or raise `TooLargeError`."""
+        if calls > self.calls:
+            raise TooLargeError("inferring a diagram would pass Limits.calls")
+        if time.thread_time() > self._deadline:
+            raise TooLargeError("inferring a diagram would pass Limits.infer_seconds")
+        self.calls -= calls
+        self._spent += calls
+        if self._whole is not None:
+            self._whole.calls -= calls
