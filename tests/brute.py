@@ -38,3 +38,17 @@ def assert_fully_compiled(kb):
     assert {(p.route, p.reason) for p in kb.plans.values()} == {
         ("compile", "the compiler follows the rules")
     }, kb.describe()
+
+
+def posterior(rule, labels, target, scores):
+    """Return the members, best first, their log total and the marginals, from the rule alone."""
+    length, members = len(scores), []
+    for codes in itertools.product(range(len(labels)), repeat=length):
+        if rule([labels[code] for code in codes]) == target:
+            members.append(codes)
+    members = np.array(members, int).reshape(-1, length)
+    totals = scores[np.arange(length), members].sum(axis=1)
+    members, totals = members[totals > -np.inf], totals[totals > -np.inf]
+    total, marginals = np.logaddexp.reduce(totals, initial=-np.inf), np.zeros(scores.shape)
+    np.add.at(marginals, (np.arange(length), members), np.exp(totals - total)[:, None])
+    return [[labels[code] for code in members[i]] for i in np.argsort(-totals)], total, marginals

@@ -26,7 +26,7 @@ class Limits:
     inferences
         Inferences that a logic engine may make for one sequence. Past this, it raises.
     seconds, megabytes
-        The time and memory that Python rules may take for one sequence. Past these, they raise.
+        The time and memory that the rules may take for one sequence. Past these, they raise.
     worlds
         Joint values of unknown facts. Past this, the knowledge base is refused.
     """

@@ -45,11 +45,14 @@ def best_members(
             continue
         member = offer(bound.guess)
         last = heapq.nlargest(k, found.values())[-1] if len(found) >= k else -np.inf
-        allowed = bound.cells > (last + _SLACK * (1 + abs(last)) if len(found) >= k else last)
+        # Messages that have not settled may bound less tightly than the scores alone do.
+        own = _through_each_cell(np.where(bound.cells > -np.inf, scores, -np.inf))
+        enough = last + _SLACK * (1 + abs(last)) if len(found) >= k else last
+        allowed = np.minimum(bound.cells, own) > enough
         if not allowed.any(axis=1).all():
             continue
         cells = np.where(allowed, bound.cells, -np.inf)
-        position = _to_split(cells, member)
+        position = _to_split(cells if member else cells + own, member)
         if position is None:
             offer(cells.argmax(axis=1))
             continue
@@ -62,6 +65,12 @@ def best_members(
     best = heapq.nlargest(k, found, key=found.__getitem__)
     codes = np.frombuffer(b"".join(best), np.intp).reshape(-1, len(scores))
     return codes, np.array([found[key] for key in best]), not branches
+
+
+def _through_each_cell(scores: Array) -> Array:
+    """Return the best score of any sequence, whatever the rules, that uses each cell."""
+    tops = scores.max(axis=1, keepdims=True)
+    return scores - tops + tops.sum()
 
 
 def _to_split(cells: Array, member: bool) -> int | None:

@@ -161,6 +161,8 @@ class Factorise(Solver):
     def _inferred(self, goals: Sequence[Goal]) -> list[Space]:
         parts = [(case, i) for case, target in goals for i in range(len(target))]
         new = [part for part in dict.fromkeys(parts) if part not in self._automata]
+        # The middle parts tend to be the hardest, and a failure is best found first.
+        new = new[len(new) // 2 :] + new[: len(new) // 2]
         allowance = Allowance(self.kb)
         for rank, (case, i) in enumerate(new):
             try:

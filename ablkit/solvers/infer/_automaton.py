@@ -46,7 +46,7 @@ class Automaton:
         rows, states = np.empty((len(ends), len(self.tables)), np.int64), ends
         for position in reversed(range(len(self.tables))):
             table = self.tables[position]
-            edges = np.argsort(table, axis=None, kind="stable")
+            edges = by_child(table)
             children, weights = table.ravel()[edges], prefixes[position][edges // table.shape[1]]
             first = np.searchsorted(children, [states, states + 1])
             luck = rng.random(len(ends))
@@ -57,3 +57,8 @@ class Automaton:
             picks = picks.clip(first[0], first[1] - 1)
             states, rows[:, position] = np.divmod(edges[picks], table.shape[1])
         return rows
+
+
+def by_child(table: Array) -> Array:
+    """Return a table's flat indices, sorted by the state that they lead to."""
+    return np.argsort(table.astype(np.min_scalar_type(table.max())), axis=None, kind="stable")

@@ -28,7 +28,11 @@ _AT_ONCE = 64
 """Counterexamples that are worked on together."""
 
 _TOLERATED = 0.002
-"""When the allowance runs out, the last guess is kept if its error is no more than this."""
+_PATIENCE = 16
+"""After so many times the clean tests, or when the allowance ends, that error will do."""
+
+_SURPRISES = 512
+"""The last so many counterexamples are kept, since more tend to lie near them."""
 
 _PREFIXES = 384
 _IDLE_SUFFIXES, _STILL = 4, 0.95
@@ -58,25 +62,25 @@ class Inference:
         self._refuse_the_wide(ask, allowance, rng)
         learner = self._learner = Learner(self._sizes.tolist(), ask)
         self.automaton = guess = learner.automaton()
-        rows = self._engine.ranks(witnesses(self._engine, _FIRST_ROUND, targets))
-        size, clean = _FIRST_ROUND, 0
+        rows = surprises = self._engine.ranks(witnesses(self._engine, _FIRST_ROUND, targets))
+        size, clean, patience = _FIRST_ROUND, 0, _PATIENCE * needed
         try:
-            while clean < needed:
-                wrong = _mistakes(guess, rows, ask)
-                if len(rows) >= _FIRST_ROUND:
-                    self.automaton = dataclasses.replace(guess, error=len(wrong[0]) / len(rows))
-                    self.n_tests = len(rows)
-                clean = 0 if len(wrong[0]) else clean + len(rows)
-                # Tests are dear in bulk only while they find much.
-                size = min(2 * size, max(needed // 4, 1)) if len(wrong[0]) < _AT_ONCE else size
-                guess = _corrected(learner, guess, *wrong, ask)
-                rows = self._tests(guess, size, rng)
+            while clean < needed and (patience > 0 or self.automaton.error > _TOLERATED):
+                wrong, truths = _mistakes(guess, rows, ask)
+                clean = 0 if truths else clean + len(rows)
+                patience -= len(rows)
+                error = len(wrong) / len(rows) if len(rows) >= min(_FIRST_ROUND, needed) else 1.0
+                guess = _corrected(learner, guess, wrong, truths, ask)
+                self.automaton = dataclasses.replace(guess, error=error)
+                self.n_tests = clean or len(rows)
+                if len(wrong) < _AT_ONCE:
+                    size = max(_FIRST_ROUND, min(2 * size, needed // 4))
+                surprises = np.concatenate([surprises, wrong])[-_SURPRISES:]
+                rows = self._tests(guess, surprises, size, rng)
         except TooLargeError:
             self._learner = None
             if self.automaton.error > _TOLERATED:
                 raise
-        else:
-            self.automaton, self.n_tests = dataclasses.replace(guess, error=0.0), clean
 
     def refined(self, codes: Array, allowance: Allowance, own: bool) -> Inference:
         """Return an inference that is right on these rows too: this one if it is, or if `own`."""
@@ -136,10 +140,13 @@ class Inference:
                 if not alike:
                     break
 
-    def _tests(self, guess: Automaton, count: int, rng: np.random.Generator) -> Array:
-        """Return random sequences, and near misses of sequences that lead to each answer."""
+    def _tests(
+        self, guess: Automaton, surprises: Array, count: int, rng: np.random.Generator
+    ) -> Array:
+        """Return random sequences, and near misses of counterexamples and of every answer."""
         length, share = len(self._sizes), -(-count // 8)
-        members = guess.members(rng.integers(len(guess.answers), size=7 * share), rng)
+        members = guess.members(rng.integers(len(guess.answers), size=4 * share), rng)
+        members = np.concatenate([members, rng.choice(surprises, 3 * share)])
         members = rng.permutation(members).reshape(7, share, length)
         places, fresh = np.arange(length), self._uniform(share, rng)
         low, high = np.sort(rng.integers(length, size=(2, share, 1)), axis=0)

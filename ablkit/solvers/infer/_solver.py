@@ -18,24 +18,24 @@ from .._goal import Case, Goal
 from .._solver import DeclinedError, Solver, TooLargeError
 from .._table import Table
 from ._allowance import Allowance
-from ._automaton import Automaton
+from ._automaton import Automaton, by_child
 from ._inference import Inference, infer
 
 _LEAST_EXPLAINED = 0.9
-"""The route declines if it has found no sequence for more of the first targets than this leaves."""
+"""The route declines unless it has found a sequence for this share of the targets."""
 
 _CORRECTIONS = 4
 """How often one batch is tested and refined, outside training."""
 
 
 class Diagrams:
-    """An automaton, stored backwards, so that all targets share it and differ only in their root."""
+    """An automaton, stored backwards, so that targets share it and differ only in their root."""
 
     def __init__(self, engine: Engine, automaton: Automaton) -> None:
         self.automaton, self.store = automaton, Store(len(engine.kb.labels))
         layers = []
         for position, table in reversed(list(enumerate(automaton.tables))):
-            states, labels = np.divmod(np.argsort(table, axis=None, kind="stable"), table.shape[1])
+            states, labels = np.divmod(by_child(table), table.shape[1])
             cells = position * self.store.n_labels + engine.domains[position][labels]
             layers.append(Layer(np.bincount(table.ravel()), cells, states))
         self._ends = self.store.add(layers, np.arange(len(automaton.answers)))
@@ -122,7 +122,7 @@ class InferredBatch(DiagramBatch):
         return codes[codes[:, 0] >= 0]
 
     def _confirmed(self, labels: Array) -> Array:
-        """Tell which of the (k, examples) sequences in (k, positions) labels entail their target."""
+        """Tell which sequences in (k, positions) labels entail their target, as (k, examples)."""
         codes = labels.reshape(len(labels), len(self), -1)
         confirmed = codes[:, :, 0] >= 0
         answers = self._engine.ask([self._goals[0].case], [codes[confirmed]])
@@ -189,9 +189,10 @@ class Infer(Solver):
         inferences = [known.inference for known in self._known.values()]
         worst = max(inferences, key=lambda inference: inference.automaton.error)
         self.error = worst.automaton.error
+        n_states = sum(inference.automaton.n_states for inference in inferences)
         self.remark = (
-            f"{sum(inference.automaton.n_states for inference in inferences):,} states were inferred "
-            f"from calls, and were wrong in {round(self.error * worst.n_tests)} of {worst.n_tests:,} tests"
+            f"{n_states:,} states were inferred from calls, and were wrong in "
+            f"{round(self.error * worst.n_tests)} of the last {worst.n_tests:,} tests"
         )
         return spaces
 
