@@ -1,11 +1,15 @@
-"""Seeded generators of small random programs over four labels from 0 to 3."""
+"""Seeded generators of small random rule files, each with `f`, `LABELS` and `LENGTH`."""
 
 import random
+import re
 
 LENGTH = 4
+HEAD = ["from random_prelude import *"]
 
 
-class PythonProgram:
+class ArithmeticProgram:
+    """Integers, lists and nested control flow. It never raises, and should compile whole."""
+
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.names = ["a", "b"]
@@ -97,9 +101,7 @@ class PythonProgram:
         result = self.pick(self.number(), self.test(), f"(a % 3, {self.number(1)})", "items[:2]")
         start = ["a, b, items, counts = z[0], 1, [], [0, 0]"]
         return "\n".join([
-            "from collections import Counter", "from fractions import Fraction",
-            "TABLE, NAMES = [3, 1, 4, 1], {0: 2, 2: 5}",
-            "def helper(p, q):", "    if p > q:", "        return p - q", "    return q",
+            *HEAD, f"LABELS, LENGTH = range(4), {LENGTH}",
             "def f(z):", *indent([*start, *body, f"return {result}"]),
         ])  # fmt: skip
 
@@ -167,9 +169,166 @@ class NumpyProgram:
         body = [self.statement() for _ in range(3)]
         result = self.pick(self.number(), self.number(), self.vector(1), f"a[{self.mask(0)}]", "g")
         return "\n".join([
-            "import numpy as np", "W = np.array([3, 1, 4, 1])",
+            *HEAD, f"LABELS, LENGTH = range(3), {LENGTH}",
             "def f(z):", *indent([*start, *body, f"return {result}"]),
         ])  # fmt: skip
+
+
+# A capital after $ stands for a random expression: I an integer, N any number, B a test, S a
+# string, L a list, T a tuple, E a set, D a dict, G any iterable, X anything. $K is an index.
+LEAVES = {
+    "I": "z[0]; z[1]; z[2]; z[-1]; a; b; 0; 1; 2; -3",
+    "N": "$I; 0.1; 2.5; Fraction(1, 3); FLOATS[$K]; REALS[$K]; MONEY[$K]; True; NARROW[$K]",
+    "B": "($I < $I); ($I == $I); ($I != $I); ($I >= $I); ($I <= $I); ($I > $I); MASK[$K]",
+    "S": "text; 'ab'; ''; str($I); WORDS[$K]; 'ab1 '[$K]; ''.join(map(str, z))",
+    "L": "z; items; z[1:]; [$I, $I]; TABLE; []; [v for v in z if v]",
+    "T": "tuple(z); ($I, $I); (); POINTS[$K]; (0, 1)",
+    "E": "seen; set(z); {$I, $I}; {0, 1, 2}; FROZEN; frozenset(z); {8, 16, 0}",
+    "D": "table; NAMES; {0: $I, 1: $I}; Counter(z); SHELVES; ORDERED; LENIENT",
+    "G": "$L; $L; $T; $E; $D; range($K); QUEUE; BACKWARDS; W; rest",
+    "X": "$I; $N; $B; $S; $L; $T; $E; $D; None; MIXED[$K]; COINS[$K]; LEVELS[$K]; LETTERS[$K]; "
+    "CARDS[$K]; ANY; SHOUTED; BACKWARDS; QUEUE; TEXTS; SHELVES.keys(); W[$K]; math.nan",
+    "K": "(z[0] % 4); (z[1] % 4); (z[2] % 4); 0; 1",
+}
+FORMS = {
+    "I": "($I + $I); ($I - $I); ($I * $I); ($I // $I); ($I % $I); ($I ** 2); ($I << $K); ($I >> 1); "
+    "($I & $I); ($I | $I); ($I ^ $I); (-$I); (+$B); (~$I); ($B + $B); abs($I); divmod($I, 3)[$K % 2]; "
+    "len($G); len($S); sum($G); sum($G, $I); max($G); min($G, default=$I); max($I, $I); "
+    "min($G, key=lambda v: -v); max($G, key=abs, default=0); math.prod($G); math.gcd($I, $I); "
+    "$L[$I]; $T[$K]; $D[$I]; STOCK[$I]; $D.get($I, $I); $L.count($X); $L.index($I); $S.count('1'); "
+    "$S.count('ab'); $S.find('b'); int($S); int($S, 4); int($N); int($B); round($N); ord($S); "
+    "($I if $B else $I); ($I or $I); ($I and $I); helper($I, $I); helper(q=$I, p=$I); cached($I); "
+    "passes_on($I, by=$I); helper(*$T); worth(1, table); total($L); require($I); bump(items, $I); "
+    "ACTIONS[$K]($I, $I); COINS[$K].value; CARDS[$K].rank; CARDS[$K].double; POINTS[$K].x; W[$K]; "
+    "LEVELS[$K]; next(iter($G), $I); next(rest); functools.reduce(operator.sub, $G, $I); "
+    "functools.reduce(lambda u, v: 2 * u + v, $G); functools.partial(helper, by=2)($I); "
+    "operator.itemgetter(1)($L); $I.bit_length(); (a := $I); pow($I, 2, 3); (lambda v=$I: v + b)(); "
+    "max((len(list(g)) for _, g in itertools.groupby($G)), default=0); len(list(itertools.groupby($G)))",
+    "N": "($N + $N); ($N - $N); ($N * $N); ($N / $N); ($N // $N); ($N % $N); ($I / $I); (-$N); "
+    "abs($N); ($N ** 0.5); ($I ** $I); Fraction($I, $I); Fraction($N); float($I); round($N, 2); "
+    "sum(FLOATS[v % 4] for v in $G); sum([$N, $N, $N]); sum(v / 10 for v in $G); math.fsum($G); "
+    "sum((Fraction(v, 3) for v in $G), $N); max($N, $N); min([$N, $N]); math.sqrt($I); math.floor($N); "
+    "math.prod([$N, $N]); statistics.mean($G); statistics.median($G); ($N if $B else $N); np.sqrt($I); "
+    "np.median($L); np.zeros(2)[0]; np.sum($L); np.mean($L); np.ptp($L); np.polyval($L, 2)",
+    "B": "($X == $X); ($X != $X); ($N < $N); ($N == $N); ($S == $S); ($S < $S); ($L == $L); ($L < $L); "
+    "($T >= $T); ($E == $E); ($E <= $E); ($E < $E); ($E > $E); ($E >= $E); ($D == $D); ($X in $G); "
+    "($I in $G); ($I not in $G); ($S in $S); ($X in $X); ($S in TEXTS); ($S in LETTERS); ($T in ORDERED); "
+    "($E == $D.keys()); ($G == $G); ($X is None); ($X is $X); ($B is True); ($L is $L); "
+    "(COINS[$K] is Coin.DIME); (not $X); bool($X); bool($G); ($B and $B); ($B or $B); ($B & $B); "
+    "($B ^ $B); ($B | $B); (0 < $I <= $I); all($G); any($G); all($B for v in $G); "
+    "any(v > $I for v in $G); isinstance($X, int); isinstance($X, (str, tuple, set)); "
+    "isinstance($G, list | dict); (type($X) is int); $S.isdigit(); $S.isalpha(); $S.startswith($S); "
+    "$E.issubset($G); $E.issuperset($G); CARDS[$K].beats($I); (CARDS[$K] < CARDS[$K]); "
+    "bool(re.match('a+b', $S)); (sorted($L) == $L); (z == [2, 0, 1]); ($I in range(1, 3))",
+    "S": "($S + $S); ($S * $K); $S[::-1]; $S[$K:]; $S[$I]; str($X); repr($X); str($S); f'{$I}-{$N}'; "
+    "f'{$I:02d}'; f'{$X!r}'; f'{$S!s:>3}'; f'{$S}'; format($N, '.1f'); ('%s' % $X); ('%d%s' % ($I, $S)); "
+    "'{}.{}'.format($X, $I); ''.join(str(v) for v in $G); '-'.join([$S, $S]); ''.join(sorted($S)); "
+    "''.join(WORDS[v % 4] for v in z); $S.strip(); $S.lstrip('0'); $S.rstrip('b1'); $S.upper(); "
+    "$S.lower(); str.upper($S); $S.replace('-', ''); $S.replace('1', 'xy'); $S.replace('ab', ''); "
+    "$S.zfill(3); chr(97 + $K); bin($I); COINS[$K].name; CARDS[$K].suit; ($S if $B else $S); ($S or $S)",
+    "L": "list($G); sorted($G); sorted($G, reverse=True); sorted($G, key=lambda v: v % 2); ($L + $L); "
+    "($L * $K); $L[::-1]; $L[$K:]; $L[:-1]; $L[::2]; $L[-2:]; $L.copy(); [*$G, $I]; "
+    "[v + $I for v in $G]; [v for v in $G if v != $I]; [u * v for u in $G for v in $T]; "
+    "[len(p) for p in prefixes($G)]; [len(p) for p in list(prefixes($G))]; ($L if $B else $L); "
+    "[sum(g) for _, g in itertools.groupby($G)]; [sum(g) for _, g in list(itertools.groupby($G))]; "
+    "[i * v for i, v in enumerate($G, 1)]; [u - v for u, v in zip($G, $G)]; ($L or $L); "
+    "[a for a in $G]; NAMES.get($I + 9, items); np.array($L).tolist()",
+    "T": "tuple($G); tuple(v for v in $G); ($X, $X); ($T + $T); $T[1:]; divmod($N, 2); (*$G,); "
+    "max(enumerate($G), key=lambda p: p[1]); next(itertools.pairwise($G)); min($D.items())",
+    "E": "set($G); frozenset($G); {v % 2 for v in $G}; ($E | $E); ($E & $E); ($E - $E); ($E ^ $E); "
+    "{$X, $X}; $E.union($G); $E.intersection($G); $E.difference($G); $E.copy(); {8 * $I, 8, 0}",
+    "D": "dict($D); dict(enumerate($G)); dict(zip('ab', $G)); {v: $I for v in range(2)}; {$X: $I}; "
+    "{**$D, 1: $I}; Counter($G); Counter(MIXED[v % 4] for v in z); $D.copy(); defaultdict(int); "
+    "dict(x=$I); ($D if $B else $D)",
+    "G": "$L; $T; $E; $D; $D.keys(); $D.values(); iter($G); reversed($G); range($I); running($G); "
+    "(v * $I for v in $G); (v for v in $G if v not in items); map(abs, $G); map(lambda v: v + a, $G); "
+    "map(operator.mul, $G, $G); filter(None, $G); filter(lambda v: v not in seen, $G); "
+    "itertools.chain($G, $G); itertools.islice($G, 2); itertools.accumulate($G); "
+    "itertools.accumulate($G, max, initial=$I); map(sum, itertools.combinations($G, 2)); "
+    "map(sum, itertools.product($G, $T)); (p[0] for p in itertools.permutations($G, 2)); "
+    "(u - v for u, v in itertools.pairwise($G)); map(sum, zip($G, itertools.count(1))); "
+    "map(sum, zip($G, itertools.cycle([1, 3]))); map(sum, zip($G, $G, strict=True)); "
+    "map(sum, itertools.zip_longest($G, $G, fillvalue=5)); (k for k, _ in itertools.groupby($G))",
+    "X": "$I; $N; $B; $S; $L; $T; $E; $D; ($X if $B else $X); ($X or $X); (-$X); ($X + $X); ($X * $I)",
+    "K": "($I % 4)",
+}
+STATEMENTS = (
+    "a = $I; b += $I; a, b = b, $I; a, *items = $G; a, b = $G; text += $S; text = $S; items = $L[:]; "
+    "items += $G; items *= 2; items.append($I); items.extend($G); items.insert($K, $I); items.reverse(); "
+    "items.sort(); items.sort(key=abs, reverse=True); items.remove($I); a = items.pop(); b = items.pop(0); "
+    "items.clear(); items[$I] = $I; items[1:] = $G; del items[0]; alias = items; alias.append($I); "
+    "alias += [$I]; z[$K] = $I; seen.add($X); seen.update($G); seen.discard($I); seen.remove($I); "
+    "seen |= set($G); seen -= {$I}; table[$I] = $I; table[$K] += 1; table.setdefault($I, $I); "
+    "table = dict($D); rest = iter($G); rest = map(lambda v: v + b, $L); assert $B; b = require($I); "
+    "raise BadError($I); raise KeyError; return $I; return None"
+)
+BLOCKS = (
+    "if $B:|...; if $B:|...|else:|...; for v in $G:|...; for v in $G:|    if $B: break|...|else:|...; "
+    "for v in $G:|    if v == $I: continue|    a += v|...; for _ in range(2):|...; "
+    "try:|...|except ValueError:|...; try:|...|except (ZeroDivisionError, LookupError) as e:|...|else:|...; "
+    "try:|...|finally:|...; try:|...|except KeyError:|    raise BadError from None|except Exception:|...; "
+    "try:|...|except IndexError:|    b = 7|    raise; n = $K|while n > 0:|    n -= 1|    b += n; "
+    "match $X:|    case [u, *_]: a = 5|    case 1: a = 6|    case None: a = 7; "
+    "def inner(v):|    nonlocal b|    b += v|inner($I)"
+)
+
+
+class MixedProgram:
+    """Every operator and built-in, on values of the right type and now and then a wrong one."""
+
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+
+    def pick(self, options):
+        return self.random.choice(options.split("; "))
+
+    def fill(self, template, depth):
+        def expression(match):
+            kind = "X" if self.random.random() < 0.01 and match[1] != "K" else match[1]
+            is_leaf = depth <= 0 or self.random.random() < 0.4
+            text = self.fill(self.pick((LEAVES if is_leaf else FORMS)[kind]), depth - 1)
+            return f"({text})" if text[0] in "-0123456789{" else text
+
+        return re.sub(r"\$([A-Z])", expression, template)
+
+    def block(self, depth):
+        if not depth or self.random.random() < 0.5:
+            return [self.fill(self.pick(STATEMENTS), 1)]
+        return [
+            filled
+            for line in self.pick(BLOCKS).split("|")
+            for filled in (indent(self.block(depth - 1)) if line == "..." else [self.fill(line, 1)])
+        ]
+
+    def draft(self):
+        labels = self.random.choice(["range(4)", "range(4)", "range(4)", "[-1, 0, 2, 9]"])
+        start = [
+            "a, b, text, items, seen, table = z[0], 1, 'a', [z[1], 2], {1}, {0: 1, 1: z[2]}",
+            "alias, rest = [0], iter([1, z[2], 2])",
+        ]
+        body = [line for _ in range(self.random.randrange(3)) for line in self.block(2)]
+        result = self.fill(self.pick("$I; $I; $N; $B; $B; $B; $S; $L; $T; list($G); sorted($E)"), 2)
+        state = ", (a, b, text, items, alias, sorted(table.items()), len(seen))" if body else ""
+        body = [*body, f"return {result}{state * self.random.randrange(2)}"]
+        if self.random.random() < 0.3:
+            body = ["try:", *indent(body), "except Exception:", "    return 'caught', a, b"]
+        return "\n".join(
+            [*HEAD, f"LABELS, LENGTH = {labels}, 3", "def f(z):", *indent(start + body)]
+        )
+
+    def source(self):
+        while True:
+            try:
+                compile(source := self.draft(), "", "exec")
+            except SyntaxError:  # Such as quotes within an f-string, or := within a comprehension.
+                continue
+            return source
+
+
+def program(seed):
+    """Return the text of a rule file."""
+    kind = {0: ArithmeticProgram, 1: NumpyProgram}.get(seed % 10, MixedProgram)
+    return kind(seed).source()
 
 
 def indent(lines):

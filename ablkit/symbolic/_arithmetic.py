@@ -16,7 +16,7 @@ from typing import Any
 from ._expr import Expr, Kind, Value, bounds, is_table, kind_of, on_one_variable, zip_tables
 from ._lifting import applied, apply, combinations, equal, lift
 from ._linear import linear, scaled, split, terms_of
-from ._logic import ite, ite_op, mod, not_, within
+from ._logic import ite, ite_op, mod, not_, parity, within
 
 COMPARISONS = (operator.lt, operator.le, operator.eq, operator.ne, operator.gt, operator.ge)
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
@@ -150,11 +150,13 @@ def _division_op(node: Expr, args: Sequence[Value]) -> Value:
 def _bitwise(function: Callable[[Any, Any], Any], a: Value, b: Value) -> Value | None:
     if kind_of(a) is kind_of(b) is Kind.BOOL:
         if function is operator.xor:
-            return within(mod(linear(((a, 1), (b, 1))), 2), 1, 1)
+            return within(parity(a, b), 1, 1)
         return ite(a, b, False) if function is operator.and_ else ite(a, True, b)
     if function is operator.and_ and type(b) is int and b >= 0 and b & (b + 1) == 0:
         return mod(scaled(a, 1), b + 1)
     ends = (*bounds(a), *bounds(b))
+    if function is operator.xor and set(ends) <= {0, 1}:
+        return parity(a, b)
     top = 1 << max(end.bit_length() for end in ends)
     return apply(function, (scaled(a, 1), scaled(b, 1)), Kind.INT, -top * (min(ends) < 0), top - 1)
 

@@ -23,6 +23,9 @@ Rebuild = Callable[["Expr", Sequence[Value]], Value]
 MAX_VALUES = 4096
 """The most values, or combinations of values, that are ever listed for one operation."""
 
+_SHORT_TABLE = 16
+"""A table with more entries costs work, and so memory, by its length."""
+
 _SMALLEST_EXPONENT = -960
 """Below this power of two, a product with a modest weight would leave the normal floats."""
 
@@ -96,12 +99,15 @@ class Pool:
     def table(self, variable: int, values: Iterable[Any]) -> Value:
         """Return the value that is `values[i]` when `variable` is `i`."""
         values = tuple(values)
-        types = tuple(map(type, values))
-        plain = _PLAIN.issuperset(types)
-        key = (variable, values, types) if plain else (variable, identity(values))
+        if len(values) > _SHORT_TABLE:
+            self.spend(len(values) // 4)
+        types = set(map(type, values))
+        plain = len(types) == 1 and types <= _PLAIN
+        key: tuple[Any, ...]
+        key = (variable, values, *types) if plain else (variable, identity(values))
         node = self._nodes.get(key)
         if node is None:
-            if len(set(map(identity, values))) == 1:
+            if len(set(values if plain else key[1])) == 1:
                 return values[0]
             node = self._add(key, table_op, (), values, *describe(values))
             node.support = 1 << variable

@@ -117,6 +117,12 @@ def tabulated(args: Sequence[Value], rows: list[tuple], results: list[Any]) -> V
         simple = _simple_shape(first, [row[where[0]] for row in rows], results)
         if simple is not None:
             return simple
+    if len(where) == 1 and first.op is ite_op:
+        inputs = [row[where[0]] for row in rows]
+        if all(map(same, inputs, results)):
+            return first
+        if len(rows) == 2:  # A choice stays one, so that its test can be seen.
+            return ite(equal(first, inputs[0], same), *results)
     keys = [identity(tuple([row[i] for i in where])) for row in rows]
     key = (_Lookup, tuple(keys), identity(tuple(results)))
     lookup = first.pool.memo.get(key)

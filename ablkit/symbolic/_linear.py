@@ -3,6 +3,9 @@
 A body is a single term or a sum of terms whose coefficients have no common factor, the
 first positive. Remainders that differ only in a constant therefore share their body,
 and fixing a variable in them costs constant time.
+
+A long sum is folded into a tree of groups, each a single term. Adding a term or fixing a
+variable then touches one branch of the tree, and not every term.
 """
 
 from __future__ import annotations
@@ -13,8 +16,16 @@ from collections.abc import Iterable, Sequence
 
 from ._expr import Expr, Kind, Value, table_op, variable_of, zip_tables
 
+_LONGEST_WRITTEN = 256
+"""The most terms that a sum keeps flat while it is built, when like terms may still cancel."""
+_LONGEST_REMAINDER = 48
+"""The most that it keeps flat once variables are being fixed."""
+_TERMS_PER_GROUP = 8
 
-def linear(pairs: Iterable[tuple[Value, int]], shift: int = 0) -> Value:
+
+def linear(
+    pairs: Iterable[tuple[Value, int]], shift: int = 0, longest: float = _LONGEST_WRITTEN
+) -> Value:
     """Return `shift` plus the sum of `coefficient * value` over integers and Booleans."""
     terms: dict[Expr, int] = {}
     tables: dict[int, tuple[Expr, int]] = {}
@@ -41,6 +52,8 @@ def linear(pairs: Iterable[tuple[Value, int]], shift: int = 0) -> Value:
                     tables[term.support] = term, coefficient
                 shift += total
     kept = [pair for pair in (*tables.values(), *terms.items()) if pair[1]]
+    if len(kept) > longest:
+        kept = _grouped(kept)
     if len(kept) < 2:
         return _affine(*kept[0], shift) if kept else shift
     kept.sort(key=lambda pair: pair[0].serial)
@@ -54,6 +67,39 @@ def linear(pairs: Iterable[tuple[Value, int]], shift: int = 0) -> Value:
         hi += weight * (term.hi if weight > 0 else term.lo)
     args[0].pool.spend(len(args))
     return _affine(args[0].pool.node(sum_op, args, weights, Kind.INT, lo, hi), scale, shift)
+
+
+def _grouped(terms: list[tuple[Expr, int]]) -> list[tuple[Expr, int]]:
+    """Fold the terms of neighbouring variables together, level by level, until few are left."""
+    terms = sorted(terms, key=lambda pair: variable_of(pair[0]))
+    while len(terms) > _TERMS_PER_GROUP:
+        starts = range(0, len(terms), _TERMS_PER_GROUP)
+        sums = [
+            linear(terms[start : start + _TERMS_PER_GROUP], longest=math.inf) for start in starts
+        ]
+        terms = [group(total) for total in sums if type(total) is Expr]
+    return terms
+
+
+def group(total: Expr) -> tuple[Expr, int]:
+    """Return one term, and its coefficient, for a sum without a constant."""
+    body, scale, _ = split(total)
+    if body.op is sum_op:
+        body = body.pool.node(group_op, (body,), None, Kind.INT, body.lo, body.hi)
+    return body, scale
+
+
+def flattened(body: Expr) -> Value:
+    """Return a body with all its groups opened."""
+
+    def opened(part: Expr, factor: int) -> Iterable[tuple[Expr, int]]:
+        for term, weight in terms_of(part):
+            if term.op is group_op:
+                yield from opened(term.args[0], weight * factor)
+            else:
+                yield term, weight * factor
+
+    return linear(opened(body, 1), longest=math.inf)
 
 
 def scaled(value: Value, scale: int, shift: int = 0) -> Value:
@@ -98,7 +144,12 @@ def _affine(body: Expr, scale: int, shift: int) -> Value:
 
 def sum_op(node: Expr, args: Sequence[Value]) -> Value:
     """Rebuild a body."""
-    return linear(zip(args, node.data, strict=True))
+    return linear(zip(args, node.data, strict=True), longest=_LONGEST_REMAINDER)
+
+
+def group_op(node: Expr, args: Sequence[Value]) -> Value:
+    """Open a group, one of whose variables was fixed."""
+    return args[0]
 
 
 def affine_op(node: Expr, args: Sequence[Value]) -> Value:

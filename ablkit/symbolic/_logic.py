@@ -21,7 +21,10 @@ from ._expr import (
     table_op,
     zip_tables,
 )
-from ._linear import linear, scaled, split, sum_op, terms_of
+from ._linear import flattened, group, group_op, linear, scaled, split, sum_op, terms_of
+
+_LONG_CONJUNCTION = 32
+"""Past this many parts, new ones are compared only with those that share a variable."""
 
 # Connectives
 
@@ -69,6 +72,36 @@ def all_(conditions: Iterable[Value]) -> Value:
             parts.append(condition)
     if len(parts) < 2:
         return parts[0] if parts else True
+    if len(parts) == 2:
+        short, long = sorted(parts, key=lambda part: len(conjuncts(part)))
+        if len(conjuncts(long)) > _LONG_CONJUNCTION:
+            return _extended(long, short)
+    return _conjoined(parts)
+
+
+def _extended(long: Expr, new: Expr) -> Value:
+    """Return `long and new`, passing over the parts of `long` that have no bearing on `new`."""
+    long.pool.spend(len(long.args) // 8)
+    support = new.support
+    near = [part for part in long.args if part.support & support]
+    both = _conjoined([*near, new])
+    if both is False:
+        return False
+    changed = set(conjuncts(both)).difference(near)
+    if any(part.op in (table_op, within_op) and part.support & ~support for part in changed):
+        return _conjoined([long, new])  # A fact about other variables may settle more.
+    return _conjunction({*long.args}.difference(near).union(conjuncts(both)))
+
+
+def _conjunction(literals: Iterable[Expr]) -> Value:
+    """Return the conjunction of literals that are known not to simplify each other."""
+    ordered = tuple(sorted(literals, key=_serial))
+    if len(ordered) < 2:
+        return ordered[0] if ordered else True
+    return ordered[0].pool.node(and_op, ordered, None, Kind.BOOL)
+
+
+def _conjoined(parts: list[Expr]) -> Value:
     facts = _Facts()
     if not all(facts.add(literal) for part in parts for literal in conjuncts(part)):
         return False
@@ -81,8 +114,7 @@ def all_(conditions: Iterable[Value]) -> Value:
     shorter = [facts.shorten(literal) for literal in literals]
     if not all(map(operator.is_, shorter, literals)):
         return all_(shorter)
-    literals.sort(key=_serial)
-    return parts[0].pool.node(and_op, tuple(literals), None, Kind.BOOL)
+    return _conjunction(literals)
 
 
 def conjuncts(condition: Value) -> tuple[Value, ...]:
@@ -102,7 +134,7 @@ def join(first: Value, second: Value) -> tuple[Value, Value]:
     test = all_(part for part in left if part not in shared)
     other = all_(part for part in right if part not in shared)
     shorter = not_(other) if len(right) < len(left) else test
-    return all_((*shared, or_(test, other))), shorter
+    return and_(_conjunction(shared), or_(test, other)), shorter
 
 
 def disjoint(first: Value, second: Value, depth: int = 2) -> bool:
@@ -116,6 +148,11 @@ def disjoint(first: Value, second: Value, depth: int = 2) -> bool:
             if 0 < len(cases) <= 8 and all(disjoint(both, not_(c), depth - 1) for c in cases):
                 return True
     return False
+
+
+def is_disjunction(condition: Value) -> bool:
+    """Tell whether a condition says that one of several holds."""
+    return type(condition) is Expr and bool(_alternatives(condition))
 
 
 def _alternatives(literal: Expr) -> tuple[Expr, ...]:
@@ -215,8 +252,12 @@ def and_op(node: Expr, args: Sequence[Value]) -> Value:
 # Integer ranges
 
 
-def within(value: Value, lo: int, hi: int) -> Value:
-    """Return the condition `lo <= value <= hi` on an integer or Boolean."""
+def within(value: Value, lo: int, hi: int, opens_groups: bool = True) -> Value:
+    """Return the condition `lo <= value <= hi` on an integer or Boolean.
+
+    A sum at its least or greatest is a conjunction. Its groups stay whole while variables are
+    being fixed, which keeps that conjunction short.
+    """
     if type(value) is not Expr:
         return lo <= value <= hi
     body, scale, shift = split(value)
@@ -230,23 +271,25 @@ def within(value: Value, lo: int, hi: int) -> Value:
         return zip_tables(lambda x: lo <= x <= hi, (body,))
     if body.kind is Kind.BOOL:
         return body if lo else not_(body)
+    if body.op is group_op and opens_groups:
+        return within(body.args[0], lo, hi)
     if body.op is mod_op and lo == hi != 0:
         return within(mod(scaled(body.args[0], 1, -lo), body.data), 0, 0)
     if body.op is ite_op or (body.op is sum_op and (hi == body.lo or lo == body.hi)):
-        memo, key = body.pool.memo, (within, body, lo, hi)
+        memo, key = body.pool.memo, (within, body, lo, hi, opens_groups)
         if key not in memo:
-            memo[key] = _distribute(body, lo, hi)
+            memo[key] = _distribute(body, lo, hi, opens_groups)
         return memo[key]
     return _range(body, lo, hi)
 
 
-def _distribute(body: Expr, lo: int, hi: int) -> Value:
+def _distribute(body: Expr, lo: int, hi: int, opens_groups: bool) -> Value:
     """Push a range into the branches of a choice, or the terms of an extreme sum."""
     if body.op is ite_op:
         test, then, otherwise = body.args
         return ite(test, within(then, lo, hi), within(otherwise, lo, hi))
     ends = [(t, t.hi if (weight > 0) == (lo == body.hi) else t.lo) for t, weight in terms_of(body)]
-    return all_([within(term, end, end) for term, end in ends])
+    return all_([within(term, end, end, opens_groups) for term, end in ends])
 
 
 def _range(body: Expr, lo: int, hi: int) -> Expr:
@@ -260,13 +303,15 @@ def as_equation(condition: Value) -> tuple[Expr, int] | None:
     body, (lo, hi) = condition.args[0], condition.data
     memo, key = body.pool.memo, (as_equation, body)
     if key not in memo:
-        memo[key] = all(term.op is table_op for term, _ in terms_of(body))
-    return (body, lo) if lo == hi and memo[key] else None
+        flat = flattened(body)
+        is_equation = type(flat) is Expr and flat.op is sum_op
+        memo[key] = flat if is_equation and all(x.op is table_op for x in flat.args) else None
+    return (memo[key], lo) if lo == hi and memo[key] is not None else None
 
 
 def within_op(node: Expr, args: Sequence[Value]) -> Value:
     """Rebuild a range."""
-    return within(args[0], *node.data)
+    return within(args[0], *node.data, opens_groups=False)
 
 
 def mod(value: Value, modulus: int) -> Value:
@@ -276,12 +321,7 @@ def mod(value: Value, modulus: int) -> Value:
     if value.op is table_op:
         return zip_tables(operator.mod, (value, modulus))
     body, scale, shift = split(value)
-    memo, key = body.pool.memo, (mod, body, scale, modulus)
-    if key not in memo:
-        memo[key] = linear(
-            _reduce(term, weight * scale % modulus, modulus) for term, weight in terms_of(body)
-        )
-    inner = memo[key]
+    inner = _reduced(body, scale % modulus, modulus)
     if type(inner) is not Expr or inner.op is table_op:
         return mod(scaled(inner, 1, shift), modulus)
     body, scale, offset = split(inner)
@@ -291,10 +331,38 @@ def mod(value: Value, modulus: int) -> Value:
     return body.pool.node(mod_op, (inner,), modulus, Kind.INT, 0, modulus - 1)
 
 
-def _reduce(term: Expr, weight: int, modulus: int) -> tuple[Value, int]:
-    """Drop an inner remainder that the outer one makes needless."""
-    needless = term.op is mod_op and weight * term.data % modulus == 0
-    return term.args[0] if needless else term, weight
+def _reduced(body: Expr, scale: int, modulus: int) -> Value:
+    """Return a sum with small weights that has the remainder of `scale * body`."""
+    memo, key = body.pool.memo, (mod, body, scale, modulus)
+    if key not in memo:
+        pairs: list[tuple[Value, int]] = []
+        for term, weight in terms_of(body):
+            weight = weight * scale % modulus
+            if (
+                term.op is group_op
+                and type(part := _reduced(term.args[0], weight, modulus)) is Expr
+            ):
+                pairs += [group(part), (split(part)[2], 1)]
+            elif term.op is group_op:
+                pairs.append((part, 1))
+            elif term.op is mod_op and weight * term.data % modulus == 0:
+                pairs.append((term.args[0], weight))  # The outer remainder makes it needless.
+            else:
+                pairs.append((term, weight))
+        memo[key] = linear(pairs)
+    return memo[key]
+
+
+def parity(first: Value, second: Value) -> Value:
+    """Return `first ^ second` for two bits, as a remainder that later ones extend."""
+
+    def as_sum(bit: Value) -> Value:
+        if type(bit) is Expr and bit.op is within_op and bit.args[0].op is mod_op:
+            remainder = bit.args[0]
+            return scaled(remainder, 1, 1 - bit.data[0]) if remainder.data == 2 else bit
+        return bit
+
+    return mod(linear(((as_sum(first), 1), (as_sum(second), 1))), 2)
 
 
 def mod_op(node: Expr, args: Sequence[Value]) -> Value:

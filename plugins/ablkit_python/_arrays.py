@@ -20,6 +20,7 @@ from ablkit.exceptions import UnsupportedError
 from . import _containers, _operators
 from ._operations import Operations
 from ._state import Array, Ref, Seq, Value, present
+from ._trace import RaisesError
 
 Guards = tuple[sym.Value, ...] | None
 _DTYPES = np.int64, bool
@@ -30,7 +31,7 @@ def attempt(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
     try:
         return function(*args, **keywords)
     except (IndexError, TypeError, ValueError):
-        raise UnsupportedError("an exception is raised") from None
+        raise RaisesError from None
 
 
 def objects(values: Sequence[Value], shape: Any = -1) -> NDArray:
@@ -40,7 +41,7 @@ def objects(values: Sequence[Value], shape: Any = -1) -> NDArray:
 
 def make(ops: Operations, cells: NDArray, guards: Guards = None) -> Value:
     """Return a new array of `cells`, or the scalar if they have no axis."""
-    ops.machine.pool.spend(cells.size)
+    ops.pool.spend(cells.size)
     ops.note_numpy()
     values = list(cells.flat)
     kind = max(map(sym.kind_of, values), default=sym.Kind.INT)
@@ -62,7 +63,7 @@ def unpack(ops: Operations, value: Value) -> tuple[NDArray, Guards]:
     if type(value) is np.ndarray:
         if value.dtype not in _DTYPES:
             raise UnsupportedError(f"an array of {value.dtype}")
-        ops.machine.pool.spend(value.size)
+        ops.pool.spend(value.size)
         return value.astype(object), None
     if type(value) is not range and ops.kind(value) not in (list, tuple):
         return objects([ops.scalar(value)], ()), None
@@ -101,7 +102,7 @@ def elementwise(ops: Operations, function: Callable[..., Value], *args: Value) -
     if len(guards) > 1:
         raise UnsupportedError("an array whose length depends on the labels")
     rows = attempt(np.broadcast, *(cells for cells, _ in parts))
-    ops.machine.pool.spend(rows.size)
+    ops.pool.spend(rows.size)
     ops.note_numpy()
     return make(ops, objects([function(*row) for row in rows], rows.shape), *guards)
 
@@ -133,7 +134,7 @@ def dot(ops: Operations, a: Value, b: Value) -> Value:
     left, right = cells_of(ops, a), cells_of(ops, b)
     if not {left.ndim, right.ndim} <= {1, 2} or left.shape[-1] != len(right) or not len(right):
         raise UnsupportedError("a product of arrays of these shapes")
-    ops.machine.pool.spend(left.size * right.size // len(right))
+    ops.pool.spend(left.size * right.size // len(right))
     ops.note_numpy()
     times = functools.partial(_operators.operate, ops, operator.mul)
     sums = [
@@ -162,13 +163,22 @@ def operate(ops: Operations, function: Callable[[Any, Any], Any], a: Value, b: V
     return elementwise(ops, functools.partial(_operators.operate, ops, function), a, b)
 
 
+def signed(ops: Operations, function: Callable[[Any], Any], value: Value) -> Value:
+    """Return `-value` or `+value`."""
+    one = functools.partial(_operators.signed, ops, function)
+    return elementwise(ops, one, value) if type(value) is Array else one(value)
+
+
 def invert(ops: Operations, value: Value) -> Value:
     """Return `~value`, which for NumPy's Booleans is `not`."""
     if type(value) is Array:
         return elementwise(
             ops, lambda x: sym.not_(x) if _is_boolean(x) else sym.linear([(x, -1)], -1), value
         )
+    value = ops.scalar(value)
     ops.check_not_numpy(value)
+    if sym.kind_of(value) <= sym.Kind.INT:
+        return sym.scaled(value, -1, -1)
     return ops.lifted(operator.invert, value)
 
 

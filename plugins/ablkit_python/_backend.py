@@ -14,7 +14,9 @@ from ablkit.exceptions import KnowledgeError
 
 from ._digest import Survey
 from ._fitting import fit_params
+from ._state import is_plain
 from ._tracing import UNKNOWN, trace
+from ._watchdog import Overrun, Watch
 
 
 class PythonKB(KnowledgeBase):
@@ -48,6 +50,8 @@ class PythonKB(KnowledgeBase):
         self.function = function
         self.name = getattr(function, "__qualname__", type(function).__name__)
         self.params = dict(params or {})
+        # The rules may read the attributes of these, and call their methods.
+        self._objects = [label for label in self.labels if not is_plain(label)]
         self._needs_context, self._takes_context = _context_use(
             function, {*self.params, *self.unknown}
         )
@@ -65,33 +69,50 @@ class PythonKB(KnowledgeBase):
         """Call the function on each sequence."""
         function, keywords = self.function, self.params | self.facts
         answers: list[Answers] = []
-        for z, context in zip(sequences, contexts, strict=True):
-            extra = self._extra(context)
-            try:
-                result = function(list(z), *extra, **keywords)
-                answers.append((result,) if type(result) is int else _answers(result))
-            except Exception as error:
-                frame = traceback.extract_tb(error.__traceback__)[-1]
-                place = (
-                    ""
-                    if frame.filename == __file__
-                    else f" at {Path(frame.filename).name}:{frame.lineno}"
-                )
-                raise KnowledgeError(
-                    f"{self.name} raised {type(error).__name__}{place} for the labels {z}"
-                    f"{f' and the context {context!r}' if extra else ''}: {error}. "
-                    "It is tried on all kinds of sequences; return None for ill-formed ones."
-                ) from error
+        watch = Watch(answers, self.limits)
+        try:
+            with watch:
+                for z, context in zip(sequences, contexts, strict=True):
+                    extra = self._extra(context)
+                    try:
+                        result = function(list(z), *extra, **keywords)
+                        answer = (result,) if type(result) is int else _answers(result)
+                    except Exception as error:
+                        raise self._failure(error, z, context) from error
+                    if watch.overrun:
+                        raise Overrun  # The rules caught the first.
+                    answers.append(answer)
+        except Overrun as stop:
+            watch.end()
+            index = min(len(answers), len(sequences) - 1)
+            raise KnowledgeError(
+                f"{self.name} was stopped{_where(stop, sequences[index], contexts[index])}: it "
+                f"passed {watch.overrun}. It is tried on all kinds of sequences, and must end for "
+                "each. If it needs more, pass load_kb(..., limits=Limits(...))."
+            ) from None
         return answers
+
+    def _failure(self, error: Exception, z: list[Any], context: Any) -> KnowledgeError:
+        return KnowledgeError(
+            f"{self.name} raised {type(error).__name__}{_where(error, z, context)}: {error}. "
+            "It is tried on all kinds of sequences; return None for ill-formed ones."
+        )
 
     def trace(self, pool: sym.Pool, labels: list[sym.Value], context: Any) -> sym.Program:
         """Interpret the function's bytecode on symbolic labels."""
         keywords = self.params | self.facts | dict.fromkeys(self.unknown, UNKNOWN)
         return trace(pool, self.function, labels, list(self._extra(context)), keywords)
 
+    @property
+    def place(self) -> str:
+        """Where the function is defined, as "file:line"."""
+        function = inspect.unwrap(getattr(self.function, "func", self.function))
+        code = getattr(function, "__code__", None) or getattr(function.__call__, "__code__", None)
+        return f"{Path(code.co_filename).name}:{code.co_firstlineno}" if code else ""
+
     def digest(self) -> str:
         """Hash the function's code, and all the code and data that it reaches."""
-        return Survey(self.function, self.params, self.facts, self.labels).digest
+        return Survey(self.function, self.params, self.facts, self._objects).digest
 
     def constants(self) -> Iterable[Any]:
         """Return the numbers, strings and tuples in the function and in what it reaches."""
@@ -129,6 +150,15 @@ class PythonKB(KnowledgeBase):
     def dump(self) -> dict[str, Any]:
         """Return the function and its parameters."""
         return {"function": self.function, "params": self.params}
+
+
+def _where(error: BaseException, z: list[Any], context: Any) -> str:
+    """Say on which line, and for which labels, an exception arose."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    is_ours = Path(frame.filename).parent == Path(__file__).parent
+    place = "" if is_ours else f" at {Path(frame.filename).name}:{frame.lineno}"
+    in_context = "" if context is None else f" and the context {context!r}"
+    return f"{place} for the labels {z}{in_context}"
 
 
 def _answers(result: Any) -> Answers:

@@ -13,26 +13,29 @@ from ablkit import symbolic as sym
 from ablkit.exceptions import UnsupportedError
 
 from ._operations import Operations
-from ._state import TRACED, Joined, Map, Ref, Seq, Value, choose, leaves, present
+from ._state import SETS, VIEW, Joined, Map, Ref, Seq, Value, choose, is_constant, present
+from ._trace import RaisesError
+from ._types import MAPPINGS
 
 
 def get_item(ops: Operations, container: Value, key: Value) -> Value:
     """Return `container[key]`."""
     if type(container) in (list, tuple) and type(key) is int and 0 <= key < len(container):
         return container[key]
+    if type(container) is list:  # Its items are only handed on, so they may be anything.
+        return ops.lifted(container.__getitem__, key, catchable=True)
+    if type(container) is dict:
+        ops.check_keys(container)
+        return ops.lifted(container.__getitem__, key, catchable=True, any_order=True)
     if type(container) not in (Ref, Joined, tuple):
-        return ops.lifted(operator.getitem, container, key)
+        return ops.lifted(operator.getitem, container, key, catchable=True, any_order=True)
     if type(container) is Ref and type(content := ops.read(container)) is Map:
         return _look_up(ops, container, content, key)
     kind = str if type(container) is Joined else ops.kind(container)
     if kind not in (list, tuple, str):
         raise UnsupportedError("indexing a set or an iterator")
-    if (
-        type(key) is sym.Expr
-        and not (seq := ops.in_order(container)).guarded
-        and _constants(seq.values)
-    ):
-        return ops.checked(sym.lift(seq.values.__getitem__, ops.scalar(key)))
+    if type(key) is sym.Expr and is_constant((seq := ops.in_order(container)).items):
+        return ops.lifted(seq.values.__getitem__, key, catchable=True)
     key = ops.constant(key)
     if type(key) is slice:
         items = _sliced(ops, container, key)
@@ -40,17 +43,17 @@ def get_item(ops: Operations, container: Value, key: Value) -> Value:
     return _at(ops, ops.in_order(container).items, ops.lifted(operator.index, key))
 
 
-def _constants(values: Iterable[Value]) -> bool:
-    return not any(isinstance(leaf, (sym.Expr, *TRACED)) for leaf in leaves(tuple(values)))
-
-
 def _at(ops: Operations, items: Sequence[sym.Item], index: int) -> Value:
     items, index = (items, index) if index >= 0 else (items[::-1], -1 - index)
-    ops.unless(index >= len(items))
+    ops.unless(index >= len(items), IndexError)
     if all(guard is True for guard, _ in items[: index + 1]):
         return items[index][1]
-    ops.unless(sym.within(sym.count(items), 0, index))
-    return choose(list(items) if index == 0 else sym.slots(items)[index])
+    ops.unless(sym.within(sym.count(items), 0, index), IndexError)
+    if index == 0:
+        return choose(list(items))
+    slots = sym.slots(items)
+    ops.unless(index >= len(slots), IndexError)
+    return choose(slots[index])
 
 
 def _sliced(ops: Operations, container: Value, key: slice) -> Sequence[sym.Item]:
@@ -73,12 +76,16 @@ def _without_last(items: Sequence[sym.Item]) -> list[sym.Item]:
     return kept[::-1]
 
 
+def _items_of(content: Map) -> tuple[sym.Item, ...]:
+    return tuple(content.entries.values())
+
+
 def _look_up(ops: Operations, ref: Ref, content: Map, key: Value) -> Value:
-    if not _constants([key]) and content.kind is dict and _constants(content.entries.values()):
-        return ops.lifted(operator.getitem, ref, key)
+    if content.kind is dict and not is_constant(key) and is_constant(_items_of(content)):
+        return get_item(ops, {k: x for k, (there, x) in content.entries.items() if there}, key)
     guard, value = content.entries.get(ops.constant(key), (False, 0))
     if content.kind is dict:
-        ops.unless(sym.not_(guard))
+        ops.unless(sym.not_(guard), KeyError)
         return value
     value = choose([(guard, value), (True, 0)])
     if content.kind is collections.defaultdict:
@@ -92,6 +99,7 @@ def set_item(ops: Operations, container: Value, key: Value, value: Value) -> Non
     key = ops.constant(key)
     if type(content) is Map:
         ordered = content.ordered and content.entries.get(key, (True,))[0] is True
+        ops.pool.spend(len(content.entries) // 64)
         ops.write(container, Map(content.kind, {**content.entries, key: (True, value)}, ordered))
     else:
         new = ops.listed(value) if type(key) is slice else value
@@ -111,20 +119,56 @@ def _edit(ops: Operations, ref: Value, change: Callable[[list[Value]], Any]) -> 
             "a side effect" if type(ref) is not Ref else "this change to a container"
         )
     values = ops.listed(ref)
+    ops.pool.spend(len(values) // 8)
     try:
         result = change(values)
     except (IndexError, TypeError, ValueError):
-        raise UnsupportedError("an exception is raised") from None
+        raise RaisesError from None
     ops.write(ref, Seq(list, present(values)))
     return result
 
 
-def extend(ops: Operations, ref: Ref, items: Sequence[sym.Item]) -> None:
-    """Add items to a list or a set."""
+def add(ops: Operations, ref: Ref, value: Value) -> None:
+    """Add one value to a list or a set."""
+    _grow(ops, ref, Seq(iter, present([value])))
+
+
+def extend(ops: Operations, ref: Ref, values: Value) -> None:
+    """Add the values of an iterable to a list or a set."""
+    is_lazy = ops.kind(values) is iter
+    new = ops.iterate(values) if ops.kind(ref) is set else ops.in_order(values)
+    if is_lazy and any(source is ref for source, _ in new.sources):
+        raise UnsupportedError("an object changes while a loop reads it")
+    in_bulk = ops.kind(ref) is set and _fills_sets_in_bulk(ops, values)
+    _grow(ops, ref, replace(new, ordered=False) if in_bulk else new)
+
+
+def _grow(ops: Operations, ref: Ref, new: Seq) -> None:
     seq = ops.read(ref)
-    ops.machine.pool.spend(len(seq.items) // 64)
-    grown = ops.unique(seq.items, items) if seq.kind is set else (*seq.items, *items)
-    ops.write(ref, replace(seq, items=grown))
+    ops.pool.spend((len(seq.items) + 4 * len(new.items)) // 64)
+    items = ops.unique(seq.items, new.items) if seq.kind is set else seq.items + new.items
+    ops.write(ref, Seq(seq.kind, items, seq.ordered and new.ordered))
+
+
+def _fills_sets_in_bulk(ops: Operations, values: Value) -> bool:
+    """Tell whether a set would size its table for all of `values` at once, and so reorder."""
+    return ops.kind(values) in SETS or ops.is_mapping(values)
+
+
+def collect(ops: Operations, kind: type, values: Value) -> Value:
+    """Return `kind(values)` for a list, tuple or set."""
+    in_bulk = kind in SETS and _fills_sets_in_bulk(ops, values)
+    seq = ops.iterate(values)
+    return ops.build(kind, seq.items, seq.ordered and not in_bulk)
+
+
+def pairs_of(ops: Operations, source: Value) -> list[tuple[Value, Value]]:
+    """Return the keys and values that `dict(source)` would take."""
+    if type(source) in MAPPINGS:
+        return list(source.items())
+    if ops.is_mapping(source):
+        source = _DICT["items"](ops, source)
+    return [(key, value) for key, value in (ops.unpack(pair, 2) for pair in ops.listed(source))]
 
 
 def make_dict(ops: Operations, pairs: Iterable[tuple[Value, Value]], kind: type = dict) -> Ref:
@@ -148,31 +192,35 @@ def _hits(ops: Operations, container: Value, value: Value) -> list[sym.Item]:
 def _index(ops: Operations, container: Value, value: Value) -> Value:
     items = ops.aligned(container).items
     cases = [(sym.and_(g, ops.equal(x, value)), i) for i, (g, x) in enumerate(items)]
-    ops.unless(sym.not_(sym.any_(guard for guard, _ in cases)))
+    ops.unless(sym.not_(sym.any_(guard for guard, _ in cases)), ValueError)
     return sym.select(cases)
 
 
-def _discard(ops: Operations, ref: Ref, value: Value, strict: bool = False) -> None:
+def _discard(ops: Operations, ref: Ref, value: Value, error: Any = None) -> None:
+    """Remove the first item that equals `value`. If none does, raise `error` if it is given."""
     seq, seen, items = ops.read(ref), False, []
-    for (guard, x), (hit, _) in zip(seq.items, _hits(ops, ref, value), strict=True):
-        items.append((sym.and_(guard, sym.or_(seen, sym.not_(hit))), x))
+    if seq.kind is set:
+        ops.check_hashable(value)
+    elif not seq.ordered:
+        raise UnsupportedError("the order of a set or dict that depends on the labels")
+    for guard, x in seq.items:
+        hit = sym.and_(guard, ops.equal(x, value))
+        if (stays := sym.and_(guard, sym.or_(seen, sym.not_(hit)))) is not False:
+            items.append((stays, x))
         seen = sym.or_(seen, hit)
-    ops.unless(strict and sym.not_(seen))
-    ops.write(ref, replace(seq, items=tuple(item for item in items if item[0] is not False)))
+    ops.unless(error is not None and sym.not_(seen), error)
+    ops.write(ref, Seq(seq.kind, tuple(items), ordered=seq.kind is list))
 
 
 def _get(ops: Operations, ref: Ref, key: Value, default: Value = None) -> Value:
-    entries = ops.read(ref).entries
-    if _constants([*entries.values(), default]):
-        return ops.lifted(dict.get, ref, key, default)
-    guard, value = entries.get(ops.constant(key), (False, None))
-    return (
-        choose([(guard, value), (True, default)])
-        if type(guard) is sym.Expr
-        else value
-        if guard
-        else default
-    )
+    content = ops.read(ref)
+    if is_constant((_items_of(content), default)):
+        entries = {k: x for k, (there, x) in content.entries.items() if there}
+        return ops.lifted(lambda k: entries.get(k, default), key)
+    guard, value = content.entries.get(ops.constant(key), (False, None))
+    if type(guard) is sym.Expr:
+        return choose([(guard, value), (True, default)])
+    return value if guard else default
 
 
 def _set_default(ops: Operations, ref: Ref, key: Value, default: Value = None) -> Value:
@@ -185,7 +233,7 @@ def _view(pick: Callable[[Any, Value], Value]) -> Callable[[Operations, Ref], Va
     def view(ops: Operations, ref: Ref) -> Value:
         content = ops.read(ref)
         items = tuple((guard, pick(key, x)) for key, (guard, x) in content.entries.items())
-        return ops.state.new(Seq(iter, items, content.ordered, ((ref, content),)))
+        return ops.state.new(Seq(VIEW, items, content.ordered, ((ref, content),)))
 
     return view
 
@@ -194,6 +242,57 @@ def _copy(ops: Operations, ref: Ref) -> Ref:
     return ops.state.new(ops.read(ref))
 
 
+def _sort(ops: Operations, ref: Ref, *, key: Value = None, reverse: Value = False) -> None:
+    sort = functools.partial(sorted, key=key, reverse=ops.constant(reverse))
+    ops.write(ref, ops.read(ops.call(sort, ref)))
+
+
+def _filtered(ops: Operations, a: Value, b: Value, inside: bool) -> list[sym.Item]:
+    """List the items of the set `a` that are, or are not, in the set `b`."""
+    items = ops.iterate(a).items
+    return [(sym.and_(guard, sym.equal(ops.contains(b, x), inside)), x) for guard, x in items]
+
+
+def _new_set(items: Callable[..., Iterable[sym.Item]]) -> Callable[..., Value]:
+    return lambda ops, a, b: ops.build(ops.kind(a), items(ops, a, b), ordered=False)
+
+
+def _common(ops: Operations, a: Value, b: Value) -> list[sym.Item]:
+    kinds = {sym.kind_of(x) for side in (a, b) for x in ops.iterate(side).values}
+    if len(kinds - {sym.Kind.OTHER}) > 1:  # Of 1 and True, Python keeps the smaller set's.
+        raise UnsupportedError("the intersection of sets with numbers of several types")
+    return _filtered(ops, a, b, inside=True)
+
+
+def _proper_subset(ops: Operations, a: Value, b: Value) -> Value:
+    return sym.and_(ops.subset(a, b), sym.not_(ops.subset(b, a)))
+
+
+SET_OPERATORS: dict[Any, Callable[..., Value]] = {
+    operator.le: Operations.subset,
+    operator.ge: lambda ops, a, b: ops.subset(b, a),
+    operator.lt: _proper_subset,
+    operator.gt: lambda ops, a, b: _proper_subset(ops, b, a),
+    operator.or_: _new_set(lambda ops, a, b: ops.iterate(a).items + ops.iterate(b).items),
+    operator.and_: _new_set(_common),
+    operator.sub: _new_set(lambda ops, a, b: _filtered(ops, a, b, False)),
+    operator.xor: _new_set(
+        lambda ops, a, b: _filtered(ops, a, b, False) + _filtered(ops, b, a, False)
+    ),
+}
+
+
+def _set_method(function: Any) -> Callable[..., Value]:
+    return lambda ops, ref, other: SET_OPERATORS[function](ops, ref, collect(ops, set, other))
+
+
+_FROZEN_SET: dict[str, Callable[..., Value]] = {
+    "issubset": _set_method(operator.le),
+    "issuperset": _set_method(operator.ge),
+    "union": _set_method(operator.or_),
+    "intersection": _set_method(operator.and_),
+    "difference": _set_method(operator.sub),
+}
 _READ_ONLY: dict[str, Callable[..., Value]] = {
     "count": lambda ops, owner, value: sym.count(_hits(ops, owner, value)),
     "index": _index,
@@ -210,28 +309,26 @@ METHODS: dict[Any, dict[str, Callable[..., Value]]] = {
     tuple: _READ_ONLY,
     list: {
         **_READ_ONLY,
-        "append": lambda ops, ref, value: extend(ops, ref, present([value])),
-        "extend": lambda ops, ref, values: extend(ops, ref, ops.in_order(values).items),
+        "append": add,
+        "extend": extend,
         "insert": lambda ops, ref, i, value: _edit(
             ops, ref, operator.methodcaller("insert", ops.constant(i), value)
         ),
         "reverse": lambda ops, ref: ops.write(ref, Seq(list, ops.in_order(ref).items[::-1])),
-        "sort": lambda ops, ref, **kw: ops.write(
-            ref, ops.read(ops.call(functools.partial(sorted, **kw), ref))
-        ),
+        "sort": _sort,
         "clear": lambda ops, ref: ops.write(ref, Seq(list, ())),
-        "remove": lambda ops, ref, value: _discard(ops, ref, value, strict=True),
+        "remove": lambda ops, ref, value: _discard(ops, ref, value, ValueError),
         "pop": _pop,
         "copy": _copy,
     },
+    frozenset: _FROZEN_SET,
     set: {
-        "add": lambda ops, ref, value: extend(ops, ref, present([value])),
-        "update": lambda ops, ref, values: extend(ops, ref, ops.iterate(values).items),
-        "discard": _discard,
-        "remove": lambda ops, ref, value: _discard(ops, ref, value, strict=True),
-        "issubset": Operations.subset,
-        "issuperset": lambda ops, ref, other: ops.subset(other, ref),
-        "copy": _copy,
+        **_FROZEN_SET,
+        "add": add,
+        "update": extend,
+        "discard": lambda ops, ref, value: _discard(ops, ref, value),
+        "remove": lambda ops, ref, value: _discard(ops, ref, value, KeyError),
+        "copy": lambda ops, ref: collect(ops, set, ref),
     },
     dict: _DICT,
     collections.Counter: _DICT,

@@ -53,11 +53,20 @@ class Survey:
         self._names: set[str] = set()
         self._writes: dict[tuple[int | None, str], set[Write]] = {}
         self._hashes: dict[int, tuple[Any, bytes | None]] = {}
-        # Code that is met late may name an attribute of an object that was met early.
-        known = None
-        while known != (known := (len(self._names), sum(map(len, self._writes.values())))):
-            self._data: list[Any] = []
-            self.digest = hashlib.sha256(b"".join(self._tokens([rules, *given]))).hexdigest()
+        self._data: list[Any] = []
+        self._read_attributes = False
+        known = self._knowledge()
+        self.digest = self._hash([rules, *given])
+        # Code that is met late may name or write a part of an object that was met early.
+        while known != self._knowledge() and (self._read_attributes or self._writes):
+            known, self._data = self._knowledge(), []
+            self.digest = self._hash([rules, *given])
+
+    def _knowledge(self) -> tuple[int, int]:
+        return len(self._names), sum(map(len, self._writes.values()))
+
+    def _hash(self, values: list[Any]) -> str:
+        return hashlib.sha256(b"".join(self._tokens(values))).hexdigest()
 
     def constants(self) -> list[Any]:
         """List the numbers, strings and tuples that were met."""
@@ -115,6 +124,8 @@ class Survey:
             return [value.default_factory, *self._noted([_without_defaults(value)])]
         if type(value) in (dict, types.MappingProxyType):
             return self._noted([part for entry in value.items() for part in entry])
+        if type(value) is types.BuiltinFunctionType and inspect.ismodule(value.__self__):
+            return [value.__module__, value.__name__]
         if isinstance(value, np.ndarray) or hasattr(type(value), "__dlpack__"):
             return [value.tolist()]
         if type(value) is types.FunctionType:
@@ -160,7 +171,7 @@ class Survey:
             self._writes.setdefault((holder, write.name), set()).add(write)
         values = [self._settled(value, name, holder) for holder, name, value in variables]
         modules = [self._own_module(name) for name in sorted(usage.imports)]
-        return [usage.steps, *self._noted(values), *modules, *self._attributes(vars(function))]
+        return [usage.digest, *self._noted(values), *modules, *self._attributes(vars(function))]
 
     def _own_module(self, name: str) -> types.ModuleType | None:
         """Return a module that a function imports, if it is the user's."""
@@ -185,6 +196,9 @@ class Survey:
     def _attributes(
         self, attributes: Mapping[str, Any], holder: Any = None, every: bool = False
     ) -> list[Any]:
+        if not attributes:
+            return []
+        self._read_attributes = True
         every = every or not self._names.isdisjoint(_REFLECTION)
         names = [x for x in attributes if not x.startswith("__") and (every or x in self._names)]
         pairs = [(name, self._settled(attributes[name], name, holder)) for name in sorted(names)]
@@ -250,7 +264,7 @@ def _hash_at_once(value: Any) -> bytes | None:
         if value.dtype.hasobject:
             return None
         return hashlib.sha256(f"{value.dtype}{value.shape}".encode() + value.tobytes()).digest()
-    level = [value]
+    level = gc.get_referents(value)
     for _ in range(_MAX_NESTING):
         kinds = set(map(type, level))
         if kinds <= _ATOMS:

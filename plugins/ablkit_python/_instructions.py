@@ -1,7 +1,7 @@
 """What each bytecode instruction does, for Python 3.11 to 3.14.
 
 An instruction that is not listed makes its path opaque, so a newer Python costs speed
-and never correctness. Exception handlers are never entered: a path that raises is opaque.
+and never correctness.
 """
 
 from __future__ import annotations
@@ -11,69 +11,70 @@ import dis
 import operator
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from ablkit import symbolic as sym
 from ablkit.exceptions import UnsupportedError
 
-from ._arrays import get_item, invert, operate, set_item
-from ._bytecode import Listing, variable_steps
-from ._containers import delete_item, extend, make_dict
-from ._library import get_attribute
+from ._arrays import get_item, invert, operate, set_item, signed
+from ._attributes import get_attribute
+from ._bytecode import HANDLING, YIELDS, variable_steps
+from ._containers import add, delete_item, extend, make_dict, pairs_of
+from ._library import exception_of
 from ._operations import Operations
-from ._state import NULL, Array, Cell, Cursor, Function, Ref, State, Value, present
-
-if TYPE_CHECKING:
-    from ._machine import Machine
+from ._operators import OPERATORS
+from ._state import (
+    NULL,
+    Array,
+    Cell,
+    Cursor,
+    Function,
+    Joined,
+    Raised,
+    Ref,
+    State,
+    Value,
+    present,
+)
+from ._strings import printed
+from ._trace import RaisesError, Trace
+from ._types import IMMUTABLE
 
 _VERSION = sys.version_info[:2]
-_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv,
-    "//": operator.floordiv, "%": operator.mod, "**": operator.pow, "&": operator.and_,
-    "|": operator.or_, "^": operator.xor, "<<": operator.lshift, ">>": operator.rshift,
-    "<": operator.lt, "<=": operator.le, "==": operator.eq, "!=": operator.ne,
-    ">": operator.gt, ">=": operator.ge, "@": operator.matmul, "[]": operator.getitem,
-}  # fmt: skip
-
-
-@dataclass
-class Frame:
-    """One call, over all its paths."""
-
-    machine: Machine
-    function: Function
-    listing: Listing
-    instruction: dis.Instruction
-    returned: list[State] = field(default_factory=list)
+_INTRINSICS = {5: "UNARY_POSITIVE", 6: "LIST_TO_TUPLE"}
+_COMMON_CONSTANTS = (AssertionError, NotImplementedError)
+_DEFAULTS, _KEYWORD_DEFAULTS, _ANNOTATIONS, _CLOSURE = 1, 2, 4, 8
 
 
 class _Step(Operations):
     """One instruction on one state."""
 
-    def __init__(self, frame: Frame, state: State) -> None:
-        self.machine, self.state, self.frame, self.stack = frame.machine, state, frame, state.stack
-        self.name, self.value = frame.instruction.opname, frame.instruction.argval
-        self.arg = frame.instruction.arg or 0
+    def __init__(self, trace: Trace, state: State) -> None:
+        super().__init__(trace, state)
+        self.frame, self.stack = trace.frames[-1], state.stack
+        instruction = self.frame.instruction
+        self.name, self.value = instruction.opname, instruction.argval
+        self.arg = instruction.arg or 0
 
     @property
     def destination(self) -> int:
-        return self.frame.listing.jumps[self.state.pc - 1]
+        return self.frame.listing.jumps[self.frame.pc]
 
 
 _Handler = Callable[[_Step], Any]
 _HANDLERS: dict[str, _Handler] = {}
 
 
-def execute(frame: Frame, state: State) -> list[State] | None:
-    """Run the frame's current instruction. Returns None if `state` simply goes on."""
-    handler = _HANDLERS.get(frame.instruction.opname)
-    if handler is None:
-        effect = frame.instruction.opname in ("STORE_GLOBAL", "STORE_ATTR")
-        raise UnsupportedError(
-            "a side effect" if effect else f"the instruction {frame.instruction.opname}"
-        )
-    return handler(_Step(frame, state))
+def execute(trace: Trace, state: State) -> list[State] | None:
+    """Run the innermost frame's current instruction. Returns None if `state` simply goes on."""
+    step = _Step(trace, state)
+    if step.name not in _HANDLERS:
+        has_effect = step.name in ("STORE_GLOBAL", "STORE_ATTR")
+        raise UnsupportedError("a side effect" if has_effect else f"the instruction {step.name}")
+    return _HANDLERS[step.name](step)
 
 
 def _on(names: str) -> Callable[[_Handler], _Handler]:
@@ -86,44 +87,56 @@ def _on(names: str) -> Callable[[_Handler], _Handler]:
 
 def _pushes(names: str, count: int | None, result: Callable[..., Value]) -> None:
     """Register instructions that replace `count` values (None: their argument) by one."""
-    _on(names)(lambda s: s.stack.append(result(s, *s.state.pop(s.arg if count is None else count))))
+    _on(names)(
+        lambda step: step.stack.append(
+            result(step, *step.state.pop(step.arg if count is None else count))
+        )
+    )
 
 
 # The stack and variables
 
-_on("NOP RESUME PRECALL EXTENDED_ARG COPY_FREE_VARS NOT_TAKEN")(lambda s: None)
-_pushes("LOAD_CONST LOAD_SMALL_INT", 0, lambda s: s.value)
-_pushes("PUSH_NULL", 0, lambda s: NULL)
-_pushes("RETURN_GENERATOR", 0, lambda s: None)
-_pushes("COPY", 0, lambda s: s.stack[-s.arg])
-_pushes("LOAD_CLOSURE", 0, lambda s: s.state.variables[s.value])
-_pushes("LOAD_FAST_AND_CLEAR", 0, lambda s: s.state.variables.pop(s.value, NULL))
-_pushes("LOAD_ASSERTION_ERROR", 0, lambda s: AssertionError)
-_pushes("LOAD_COMMON_CONSTANT", 0, lambda s: dis._common_constants[s.arg])  # type: ignore[attr-defined]
+_on("NOP RESUME PRECALL EXTENDED_ARG COPY_FREE_VARS NOT_TAKEN")(lambda step: None)
+_pushes("LOAD_CONST LOAD_SMALL_INT", 0, lambda step: step.value)
+_pushes("PUSH_NULL", 0, lambda step: NULL)
+_pushes("RETURN_GENERATOR", 0, lambda step: None)
+_pushes("COPY", 0, lambda step: step.stack[-step.arg])
+_pushes("LOAD_CLOSURE", 0, lambda step: step.state.variables[step.value])
+_pushes("LOAD_FAST_AND_CLEAR", 0, lambda step: step.state.variables.pop(step.value, NULL))
+_pushes("LOAD_ASSERTION_ERROR", 0, lambda step: AssertionError)
+
+
+@_on("LOAD_COMMON_CONSTANT")
+def _common_constant(step: _Step) -> None:
+    # The others are `tuple`, `all` and `any`, loaded to ask whether a call may be inlined as a
+    # loop. None says no, and the call that follows is modelled as a whole.
+    step.stack.append(_COMMON_CONSTANTS[step.arg] if step.arg < len(_COMMON_CONSTANTS) else None)
 
 
 @_on("POP_TOP POP_ITER END_FOR")
-def _pop(s: _Step) -> None:
-    s.state.pop(2 if s.name == "END_FOR" and _VERSION == (3, 12) else 1)
+def _pop(step: _Step) -> None:
+    step.state.pop(2 if step.name == "END_FOR" and _VERSION == (3, 12) else 1)
 
 
 @_on("SWAP")
-def _swap(s: _Step) -> None:
-    s.stack[-1], s.stack[-s.arg] = s.stack[-s.arg], s.stack[-1]
+def _swap(step: _Step) -> None:
+    step.stack[-1], step.stack[-step.arg] = step.stack[-step.arg], step.stack[-1]
 
 
 @_on(
     "LOAD_FAST LOAD_FAST_CHECK LOAD_FAST_BORROW STORE_FAST DELETE_FAST LOAD_FAST_LOAD_FAST "
     "LOAD_FAST_BORROW_LOAD_FAST_BORROW STORE_FAST_LOAD_FAST STORE_FAST_STORE_FAST"
 )
-def _variable(s: _Step) -> None:
-    for action, name in variable_steps(s.frame.instruction):
+def _variable(step: _Step) -> None:
+    for action, name in variable_steps(step.frame.instruction):
         if action == "LOAD":
-            s.stack.append(_defined(s.state.variables.get(name, NULL)))
-        elif action == "DELETE" or (value := s.stack.pop()) is NULL:
-            s.state.variables.pop(name, None)
+            step.stack.append(_defined(step.state.variables.get(name, NULL)))
+        elif action == "DELETE":
+            _defined(step.state.variables.pop(name, NULL))
+        elif (value := step.stack.pop()) is NULL:
+            step.state.variables.pop(name, None)
         else:
-            s.state.variables[name] = value
+            step.state.variables[name] = value
 
 
 def _defined(value: Value) -> Value:
@@ -133,167 +146,209 @@ def _defined(value: Value) -> Value:
 
 
 @_on("LOAD_GLOBAL")
-def _load_global(s: _Step) -> None:
-    value = s.frame.function.globals.get(s.value, getattr(builtins, s.value, NULL))
-    pushed = [_defined(value), NULL][: 1 + s.arg % 2]
-    s.stack += pushed if _VERSION >= (3, 13) else pushed[::-1]
+def _load_global(step: _Step) -> None:
+    value = step.frame.function.globals.get(step.value, getattr(builtins, step.value, NULL))
+    pushed = [_defined(value), NULL][: 1 + step.arg % 2]
+    step.stack += pushed if _VERSION >= (3, 13) else pushed[::-1]
 
 
 @_on("MAKE_CELL")
-def _make_cell(s: _Step) -> None:
-    s.state.variables[s.value] = s.state.new(Cell(s.state.variables.get(s.value, NULL)))
-
-
-@_on("LOAD_DEREF")
-def _load_cell(s: _Step) -> None:
-    cell = s.state.variables[s.value]
-    s.stack.append(_defined(s.read(cell).value if type(cell) is Ref else cell.cell_contents))
-
-
-@_on("STORE_DEREF")
-def _store_cell(s: _Step) -> None:
-    s.write(s.state.variables[s.value], Cell(s.stack.pop()))
-
-
-@_on("IMPORT_NAME")
-def _import(s: _Step) -> None:
-    level, names = s.state.pop(2)
-    s.stack.append(
-        s.lifted(lambda: __import__(s.value, s.frame.function.globals, None, names, level))
+def _make_cell(step: _Step) -> None:
+    step.state.variables[step.value] = step.state.new(
+        Cell(step.state.variables.get(step.value, NULL))
     )
 
 
-_pushes("IMPORT_FROM", 0, lambda s: get_attribute(s, s.stack[-1], s.value))
+@_on("LOAD_DEREF")
+def _load_cell(step: _Step) -> None:
+    cell = step.state.variables[step.value]
+    step.stack.append(_defined(step.read(cell).value if type(cell) is Ref else cell.cell_contents))
+
+
+@_on("STORE_DEREF")
+def _store_cell(step: _Step) -> None:
+    step.write(step.state.variables[step.value], Cell(step.stack.pop()))
+
+
+@_on("IMPORT_NAME")
+def _import(step: _Step) -> None:
+    level, names = step.state.pop(2)
+    if level or step.value not in sys.modules:
+        raise UnsupportedError(f"the import of {step.value}")
+    step.stack.append(sys.modules[step.value if names else step.value.partition(".")[0]])
+
+
+_pushes("IMPORT_FROM", 0, lambda step: get_attribute(step, step.stack[-1], step.value))
 
 
 @_on("LOAD_ATTR LOAD_METHOD")
-def _load_attribute(s: _Step) -> None:
-    for_call = s.name == "LOAD_METHOD" or (_VERSION >= (3, 12) and s.arg % 2)
-    s.stack += [get_attribute(s, s.stack.pop(), s.value), NULL][: 1 + for_call]
+def _load_attribute(step: _Step) -> None:
+    for_call = step.name == "LOAD_METHOD" or (_VERSION >= (3, 12) and step.arg % 2)
+    step.stack += [get_attribute(step, step.stack.pop(), step.value), NULL][: 1 + for_call]
 
 
 # Operators
 
-_pushes("UNARY_NOT", 1, lambda s, x: sym.not_(s.truth(x)))
-_pushes("TO_BOOL", 1, lambda s, x: s.truth(x))
-_pushes("UNARY_NEGATIVE", 1, lambda s, x: operate(s, operator.mul, x, -1))
-_pushes("UNARY_POSITIVE", 1, lambda s, x: operate(s, operator.mul, x, 1))
+_pushes("UNARY_NOT", 1, lambda step, x: sym.not_(step.truth(x)))
+_pushes("TO_BOOL", 1, lambda step, x: step.truth(x))
+_pushes("UNARY_NEGATIVE", 1, lambda step, x: signed(step, operator.neg, x))
+_pushes("UNARY_POSITIVE", 1, lambda step, x: signed(step, operator.pos, x))
 _pushes("UNARY_INVERT", 1, invert)
-_pushes("COMPARE_OP", 2, lambda s, a, b: operate(s, _OPERATORS[s.value], a, b))
-_pushes("IS_OP", 2, lambda s, a, b: sym.ite(s.identical(a, b), not s.arg, bool(s.arg)))
-_pushes("CONTAINS_OP", 2, lambda s, a, b: sym.ite(s.contains(b, a), not s.arg, bool(s.arg)))
+_pushes("IS_OP", 2, lambda step, a, b: sym.ite(step.identical(a, b), not step.arg, bool(step.arg)))
+_pushes(
+    "CONTAINS_OP", 2, lambda step, a, b: sym.ite(step.contains(b, a), not step.arg, bool(step.arg))
+)
+
+
+@_on("COMPARE_OP")
+def _compare(step: _Step) -> None:
+    result = operate(step, OPERATORS[step.value], *step.state.pop(2))
+    to_boolean = step.frame.instruction.argrepr.startswith("bool(")
+    step.stack.append(step.truth(result) if to_boolean else result)
 
 
 @_on("BINARY_OP")
-def _binary(s: _Step) -> None:
-    symbol = s.frame.instruction.argrepr
-    a, b = s.state.pop(2)
-    if symbol.endswith("=") and (isinstance(a, set) or hasattr(a, "__setitem__")):
+def _binary(step: _Step) -> None:
+    symbol = step.frame.instruction.argrepr
+    function, (a, b) = OPERATORS[symbol.rstrip("=")], step.state.pop(2)
+    if not symbol.endswith("=") or _is_immutable(step, a):
+        step.stack.append(operate(step, function, a, b))
+        return
+    if type(a) is Array:
+        set_item(step, a, ..., operate(step, function, a, b))
+    elif type(a) is not Ref:
         raise UnsupportedError("a side effect")
-    result = operate(s, _OPERATORS[symbol.rstrip("=")], a, b)
-    if symbol.endswith("=") and type(a) is Array:
-        set_item(s, a, ..., result)
-        result = a
-    elif symbol.endswith("=") and type(a) is Ref and s.read(a).kind is not tuple:
-        if type(result) is not Ref:
-            raise UnsupportedError("this change to a container")
-        s.write(a, s.read(result))
-        result = a
-    s.stack.append(result)
+    elif step.kind(a) is list and function is operator.add and type(b) not in (Array, np.ndarray):
+        extend(step, a, b)
+    elif step.kind(result := operate(step, function, a, b)) is step.kind(a) and type(result) is Ref:
+        step.write(a, step.read(result))
+    else:
+        raise UnsupportedError("this change to a container")
+    step.stack.append(a)
+
+
+def _is_immutable(step: _Step, value: Value) -> bool:
+    if sym.kind_of(value) < sym.Kind.OTHER or type(value) is Joined:
+        return True
+    if type(value) is Ref:
+        return step.kind(value) in (tuple, frozenset)
+    kinds = set(map(type, sym.values_of(value) or [value]))
+    return kinds <= IMMUTABLE | {tuple, frozenset}
 
 
 # Containers
 
-_pushes("BUILD_TUPLE", None, lambda s, *values: values)
-_pushes("BUILD_LIST", None, lambda s, *values: s.build(list, present(values)))
-_pushes("BUILD_SET", None, lambda s, *values: s.build(set, present(values)))
-_pushes("BUILD_SLICE", None, lambda s, *ends: slice(*map(s.constant, ends)))
-_pushes("BUILD_STRING", None, lambda s, *pieces: s.join(pieces))
-_pushes("LIST_TO_TUPLE", 1, lambda s, x: s.build(tuple, s.iterate(x).items))
+_pushes("BUILD_TUPLE", None, lambda step, *values: values)
+_pushes("BUILD_LIST", None, lambda step, *values: step.build(list, present(values)))
+_pushes("BUILD_SET", None, lambda step, *values: step.build(set, present(values)))
+_pushes("BUILD_SLICE", None, lambda step, *ends: slice(*map(step.constant, ends)))
+_pushes("BUILD_STRING", None, lambda step, *pieces: step.join(pieces))
+_pushes("LIST_TO_TUPLE", 1, lambda step, x: step.build(tuple, step.in_order(x).items))
 _pushes("BINARY_SUBSCR", 2, get_item)
-_pushes("BINARY_SLICE", 3, lambda s, x, a, b: get_item(s, x, slice(s.constant(a), s.constant(b))))
-_pushes("FORMAT_SIMPLE", 1, lambda s, x: s.lifted(format, x))
-_pushes("FORMAT_WITH_SPEC", 2, lambda s, x, spec: s.lifted(format, x, spec))
-_on("STORE_SUBSCR")(lambda s: set_item(s, s.stack.pop(-2), s.stack.pop(), s.stack.pop()))
-_on("DELETE_SUBSCR")(lambda s: delete_item(s, *s.state.pop(2)))
+_pushes(
+    "BINARY_SLICE",
+    3,
+    lambda step, x, a, b: get_item(step, x, slice(step.constant(a), step.constant(b))),
+)
+_pushes("FORMAT_SIMPLE", 1, lambda step, x: printed(step, format, x))
+_pushes("FORMAT_WITH_SPEC", 2, lambda step, x, spec: printed(step, format, x, spec))
+_pushes("CONVERT_VALUE", 1, lambda step, x: printed(step, step.value, x))
+_on("STORE_SUBSCR")(
+    lambda step: set_item(step, step.stack.pop(-2), step.stack.pop(), step.stack.pop())
+)
+_on("DELETE_SUBSCR")(lambda step: delete_item(step, *step.state.pop(2)))
 
 
 @_on("STORE_SLICE")
-def _store_slice(s: _Step) -> None:
-    value, container, *ends = s.state.pop(4)
-    set_item(s, container, slice(*map(s.constant, ends)), value)
+def _store_slice(step: _Step) -> None:
+    value, container, *ends = step.state.pop(4)
+    set_item(step, container, slice(*map(step.constant, ends)), value)
 
 
 @_on("FORMAT_VALUE")
-def _format(s: _Step) -> None:
-    spec = s.stack.pop() if s.arg & 4 else ""
-    convert = s.value[0] or (lambda x: x)
-    s.stack.append(s.lifted(lambda x, spec: format(convert(x), spec), s.stack.pop(), spec))
+def _format(step: _Step) -> None:
+    spec = step.stack.pop() if step.arg & 4 else ""
+    value, convert = step.stack.pop(), step.value[0]
+    step.stack.append(
+        printed(step, format, printed(step, convert, value) if convert else value, spec)
+    )
 
 
 @_on("CALL_INTRINSIC_1")
-def _intrinsic(s: _Step) -> None:
-    _HANDLERS.get({5: "UNARY_POSITIVE", 6: "LIST_TO_TUPLE"}.get(s.arg, ""), _raise)(s)
+def _intrinsic(step: _Step) -> None:
+    if step.arg not in _INTRINSICS:
+        raise UnsupportedError(f"the instruction {step.frame.instruction.argrepr}")
+    _HANDLERS[_INTRINSICS[step.arg]](step)
 
 
 @_on("BUILD_MAP")
-def _build_map(s: _Step) -> None:
-    flat = s.state.pop(2 * s.arg)
-    s.stack.append(make_dict(s, zip(flat[::2], flat[1::2], strict=True)))
+def _build_map(step: _Step) -> None:
+    flat = step.state.pop(2 * step.arg)
+    step.stack.append(make_dict(step, zip(flat[::2], flat[1::2], strict=True)))
 
 
 @_on("BUILD_CONST_KEY_MAP")
-def _build_constant_map(s: _Step) -> None:
-    *values, keys = s.state.pop(s.arg + 1)
-    s.stack.append(make_dict(s, zip(keys, values, strict=True)))
+def _build_constant_map(step: _Step) -> None:
+    *values, keys = step.state.pop(step.arg + 1)
+    step.stack.append(make_dict(step, zip(keys, values, strict=True)))
 
 
 @_on("LIST_APPEND SET_ADD LIST_EXTEND SET_UPDATE")
-def _grow(s: _Step) -> None:
-    value = s.stack.pop()
-    items = present([value]) if s.name in ("LIST_APPEND", "SET_ADD") else s.in_order(value).items
-    extend(s, s.stack[-s.arg], items)
+def _grow(step: _Step) -> None:
+    value = step.stack.pop()
+    (add if step.name in ("LIST_APPEND", "SET_ADD") else extend)(step, step.stack[-step.arg], value)
+
+
+@_on("DICT_UPDATE DICT_MERGE")
+def _update(step: _Step) -> None:
+    source = step.stack.pop()
+    step.unless(not step.is_mapping(source))
+    for key, value in pairs_of(step, source):
+        step.unless(step.name == "DICT_MERGE" and step.contains(step.stack[-step.arg], key))
+        set_item(step, step.stack[-step.arg], key, value)
 
 
 @_on("MAP_ADD")
-def _map_add(s: _Step) -> None:
-    key, value = s.state.pop(2)
-    set_item(s, s.stack[-s.arg], key, value)
+def _map_add(step: _Step) -> None:
+    key, value = step.state.pop(2)
+    set_item(step, step.stack[-step.arg], key, value)
 
 
 @_on("UNPACK_SEQUENCE")
-def _unpack(s: _Step) -> None:
-    s.stack += s.unpack(s.stack.pop(), s.arg)[::-1]
+def _unpack(step: _Step) -> None:
+    step.stack += step.unpack(step.stack.pop(), step.arg)[::-1]
 
 
 @_on("UNPACK_EX")
-def _unpack_starred(s: _Step) -> None:
-    values = s.listed(s.stack.pop())
-    start, stop = s.arg & 0xFF, len(values) - (s.arg >> 8)
+def _unpack_starred(step: _Step) -> None:
+    values = step.listed(step.stack.pop())
+    start, stop = step.arg & 0xFF, len(values) - (step.arg >> 8)
     if stop < start:
-        raise UnsupportedError("too few values to unpack")
-    s.stack += [*values[:start], s.build(list, present(values[start:stop])), *values[stop:]][::-1]
+        raise RaisesError
+    step.stack += [*values[:start], step.build(list, present(values[start:stop])), *values[stop:]][
+        ::-1
+    ]
 
 
 # Control flow
 
 
 @_on("JUMP_FORWARD JUMP_BACKWARD JUMP_BACKWARD_NO_INTERRUPT")
-def _jump(s: _Step) -> None:
-    s.state.pc = s.destination
+def _jump(step: _Step) -> None:
+    step.state.pc = step.destination
 
 
 @_on(" ".join(name for name in dis.opmap if "JUMP" in name and "_IF_" in name))
-def _branch(s: _Step) -> list[State]:
-    value = s.stack.pop()
-    test = s.identical(value, None) if "NONE" in s.name else s.truth(value)
-    if "FALSE" in s.name or "NOT_NONE" in s.name:
+def _branch(step: _Step) -> list[State]:
+    value = step.stack.pop()
+    test = step.identical(value, None) if "NONE" in step.name else step.truth(value)
+    if "FALSE" in step.name or "NOT_NONE" in step.name:
         test = sym.not_(test)
-    destination = s.destination
-    jumps, stays = _fork(s.state, test)
+    destination = step.destination
+    jumps, stays = _fork(step.state, test)
     for state in jumps:
         state.pc = destination
-        state.stack += [value] * s.name.endswith("OR_POP")
+        state.stack += [value] * step.name.endswith("OR_POP")
     return jumps + stays
 
 
@@ -308,65 +363,114 @@ def _fork(state: State, test: sym.Value) -> tuple[list[State], list[State]]:
 
 
 @_on("MATCH_SEQUENCE")
-def _match_sequence(s: _Step) -> None:
-    if s.kind(s.stack[-1]) not in (list, tuple):
+def _match_sequence(step: _Step) -> None:
+    if step.kind(step.stack[-1]) not in (list, tuple):
         raise UnsupportedError("a sequence pattern on anything but a list or tuple")
-    s.stack.append(True)
+    step.stack.append(True)
 
 
-_pushes("GET_LEN", 0, lambda s: sym.count(s.iterate(s.stack[-1]).items))
-_pushes("GET_ITER", 1, lambda s, x: x if type(x) is Cursor else Cursor(s.iterate(x)))
+_pushes("GET_LEN", 0, lambda step: sym.count(step.iterate(step.stack[-1]).items))
+_pushes(
+    "GET_ITER",
+    1,
+    lambda step, x: x if type(x) is Cursor else Cursor(step.iterate(x, one_by_one=True)),
+)
 
 
 @_on("FOR_ITER")
-def _next(s: _Step) -> list[State] | None:
-    seq, index = s.stack[-1].seq, s.stack[-1].index
-    s.check_sources(seq)
+def _next(step: _Step) -> list[State] | None:
+    if type(step.stack[-1]) is not Cursor:
+        step.stack[-1] = Cursor(step.iterate(step.stack[-1], one_by_one=True))
+    seq, index = step.stack[-1].seq, step.stack[-1].index
+    step.check_sources(seq)
     if not seq.ordered:
-        if s.frame.function.code.co_name != "<genexpr>":
+        if step.frame.function.code.co_name != "<genexpr>":
             raise UnsupportedError("a loop over a set or dict whose order depends on the labels")
-        yields = s.state.variables[".yields"]
-        s.write(yields, replace(s.read(yields), ordered=False))
+        yields = step.state.variables[YIELDS]
+        step.write(yields, replace(step.read(yields), ordered=False))
     if index == len(seq.items):
-        s.stack[-1:] = [] if _VERSION == (3, 11) else [None, None]
-        s.state.pc = s.destination
+        step.expire(seq.items if seq.fleeting else ())
+        step.stack[-1:] = [] if _VERSION == (3, 11) else [None, None]
+        step.state.pc = step.destination
         return None
     guard, value = seq.items[index]
-    s.stack[-1] = Cursor(seq, index + 1)
-    enters, skips = _fork(s.state, guard)
+    step.stack[-1] = Cursor(seq, index + 1)
+    enters, skips = _fork(step.state, guard)
     for state in enters:
+        Operations(step.trace, state).expire(seq.items[:index] if seq.fleeting else ())
         state.stack.append(value)
     for state in skips:
         state.pc -= 1
-        while s.frame.listing.instructions[state.pc - 1].opname == "EXTENDED_ARG":
+        while step.frame.listing.instructions[state.pc - 1].opname == "EXTENDED_ARG":
             state.pc -= 1
     return enters + skips
 
 
 @_on("YIELD_VALUE")
-def _yield(s: _Step) -> None:
-    extend(s, s.state.variables[".yields"], present([s.stack[-1]]))
-    s.stack[-1] = None
+def _yield(step: _Step) -> None:
+    if step.frame.in_try:
+        raise UnsupportedError("a `yield` within a `try`")
+    add(step, step.state.variables[YIELDS], step.stack[-1])
+    step.hand_out(step.stack[-1])
+    step.stack[-1] = None
 
 
 @_on("RETURN_VALUE RETURN_CONST")
-def _return(s: _Step) -> list[State]:
-    value = s.value if s.name == "RETURN_CONST" else sym.narrow(s.stack.pop(), s.state.guard)
-    s.frame.returned.append(State(s.state.guard, s.state.heap, {}, [value]))
+def _return(step: _Step) -> list[State]:
+    value = (
+        step.value
+        if step.name == "RETURN_CONST"
+        else sym.narrow(step.stack.pop(), step.state.guard)
+    )
+    step.frame.returned.append(State(step.state.guard, step.state.heap, {}, [value]))
     return []
 
 
-@_on("RAISE_VARARGS")
-def _raise(s: _Step) -> None:
-    raise UnsupportedError("an exception is raised")
+# Exceptions
+
+
+@_on("RAISE_VARARGS RERAISE")
+def _raise(step: _Step) -> list[State]:
+    if step.name == "RERAISE":
+        exception = step.stack.pop()
+    else:
+        exception, *_cause = step.state.pop(step.arg) or [step.state.variables.get(HANDLING)]
+    if isinstance(exception, type) and issubclass(exception, BaseException):
+        exception = exception_of(exception)
+    if type(exception) is not Raised:
+        raise RaisesError
+    step.stack.append(exception)
+    step.frame.raising.append(step.state)
+    return []
+
+
+@_on("PUSH_EXC_INFO")
+def _start_handling(step: _Step) -> None:
+    step.stack.insert(-1, step.state.variables.get(HANDLING))
+    step.state.variables[HANDLING] = step.stack[-1]
+
+
+@_on("POP_EXCEPT")
+def _end_handling(step: _Step) -> None:
+    step.state.variables[HANDLING] = step.stack.pop()
+    if step.state.variables[HANDLING] is None:
+        del step.state.variables[HANDLING]
+
+
+@_on("CHECK_EXC_MATCH")
+def _match_exception(step: _Step) -> None:
+    classes = step.constant(step.stack.pop())
+    classes = classes if type(classes) is tuple else (classes,)
+    step.unless(not all(issubclass(cls, BaseException) for cls in classes))
+    step.stack.append(any(cls in step.stack[-1].kind.__mro__ for cls in classes))
 
 
 # Functions
 
 
 @_on("KW_NAMES")
-def _keyword_names(s: _Step) -> None:
-    s.stack.append(_Names(s.frame.function.code.co_consts[s.arg]))
+def _keyword_names(step: _Step) -> None:
+    step.stack.append(_Names(step.frame.function.code.co_consts[step.arg]))
 
 
 @dataclass(frozen=True)
@@ -375,47 +479,43 @@ class _Names:
 
 
 @_on("CALL CALL_KW")
-def _call(s: _Step) -> list[State]:
-    names = (
-        s.stack.pop()
-        if s.name == "CALL_KW"
-        else s.stack.pop().names
-        if type(s.stack[-1]) is _Names
-        else ()
-    )
-    callee, *args = [value for value in s.state.pop(s.arg + 2) if value is not NULL]
+def _call(step: _Step) -> list[State]:
+    names = step.stack.pop() if step.name == "CALL_KW" else ()
+    if type(step.stack[-1]) is _Names:
+        names = step.stack.pop().names
+    callee, *args = [value for value in step.state.pop(step.arg + 2) if value is not NULL]
     split = len(args) - len(names)
-    return s.machine.call(
-        s.state, callee, args[:split], dict(zip(names, args[split:], strict=True))
+    return step.trace.call(
+        step.state, callee, args[:split], dict(zip(names, args[split:], strict=True))
     )
 
 
 @_on("CALL_FUNCTION_EX")
-def _call_starred(s: _Step) -> list[State]:
-    if (_VERSION >= (3, 14) or s.arg & 1) and s.stack.pop() is not NULL:
-        raise UnsupportedError("a call with **keywords")
-    args = s.listed(s.stack.pop())
-    (callee,) = (value for value in s.state.pop(2) if value is not NULL)
-    return s.machine.call(s.state, callee, args, {})
+def _call_starred(step: _Step) -> list[State]:
+    mapping = step.stack.pop() if _VERSION >= (3, 14) or step.arg & 1 else NULL
+    keywords = {} if mapping is NULL else dict(pairs_of(step, mapping))
+    args = step.listed(step.stack.pop())
+    (callee,) = (value for value in step.state.pop(2) if value is not NULL)
+    return step.trace.call(step.state, callee, args, keywords)
 
 
 @_on("MAKE_FUNCTION")
-def _make_function(s: _Step) -> None:
-    function = Function(s.stack.pop(), s.frame.function.globals)
-    for flag in (8, 4, 2, 1):
-        if s.arg & flag:
-            function = _with_attribute(s, function, flag, s.stack.pop())
-    s.stack.append(function)
+def _make_function(step: _Step) -> None:
+    function = Function(step.stack.pop(), step.frame.function.globals)
+    for flag in (_CLOSURE, _ANNOTATIONS, _KEYWORD_DEFAULTS, _DEFAULTS):
+        if step.arg & flag:
+            function = _with_attribute(step, function, flag, step.stack.pop())
+    step.stack.append(function)
 
 
-_pushes("SET_FUNCTION_ATTRIBUTE", 2, lambda s, value, f: _with_attribute(s, f, s.arg, value))
+_pushes(
+    "SET_FUNCTION_ATTRIBUTE", 2, lambda step, value, f: _with_attribute(step, f, step.arg, value)
+)
 
 
-def _with_attribute(s: _Step, function: Function, flag: int, value: Value) -> Function:
-    if flag == 2:
-        return replace(
-            function, keyword_defaults={k: x for k, (_, x) in s.read(value).entries.items()}
-        )
-    if flag in (1, 8):
-        return replace(function, defaults=value) if flag == 1 else replace(function, closure=value)
-    return function
+def _with_attribute(step: _Step, function: Function, flag: int, value: Value) -> Function:
+    if flag == _KEYWORD_DEFAULTS:
+        return replace(function, keyword_defaults=dict(pairs_of(step, value)))
+    if flag == _DEFAULTS:
+        return replace(function, defaults=value)
+    return replace(function, closure=value) if flag == _CLOSURE else function

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ablkit import symbolic as sym
-from ablkit.exceptions import UnsupportedError
 
 from ._operations import Operations
-from ._state import SPENT, Endless, Ref, Seq, Value, choose, present
+from ._state import SETS, SPENT, Endless, Ref, Seq, Value, choose, present
+from ._trace import RaisesError
 
 
 class _Token:
@@ -36,28 +36,24 @@ def _rearranging(
         iterables: list[Any] = []
         sources: tuple[tuple[Ref, Any], ...] = ()
         for arg in args[:n_iterables]:
-            if function is zip and type(arg) is Ref and type(endless := ops.read(arg)) is Endless:
+            if function is zip and type(arg) is Ref and type(source := ops.read(arg)) is Endless:
                 ops.write(arg, SPENT)
-                iterables.append(endless.iterator(*endless.args))
+                iterables.append(source.iterator(*source.args))
             else:
-                seq = (
-                    Seq(iter, present(ops.listed(arg)))
-                    if exact or keywords.get("strict")
-                    else ops.aligned(arg)
-                )
-                iterables.append([_Token(item) for item in seq.items])
-                sources += seq.sources
+                ops.unless(function is reversed and ops.kind(arg) in (iter, *SETS))
+                source = ops.whole(arg) if exact or "strict" in keywords else ops.aligned(arg)
+                iterables.append([_Token(item) for item in source.items])
+            sources += source.sources
         others = ops.constant(args[len(iterables) :])
+        named = {name: ops.constant(value) for name, value in keywords.items()}
         try:
-            rows = function(
-                *iterables, *others, **{k: ops.constant(x) for k, x in keywords.items()}
-            )
+            rows = function(*iterables, *others, **named)
             items = []
             for row in rows:
-                ops.machine.pool.spend(2)
+                ops.pool.spend(2)
                 items.append(_untoken(row))
         except (TypeError, ValueError):
-            raise UnsupportedError("an exception is raised") from None
+            raise RaisesError from None
         return ops.state.new(Seq(iter, tuple(items), sources=sources))
 
     return model
@@ -68,17 +64,19 @@ _zip = _rearranging(zip, None)
 
 def _map(ops: Operations, function: Value, first: Value, *others: Value) -> Value:
     seq = ops.iterate(_zip(ops, first, *others) if others else first)
-    items = [(g, ops.call(function, *(x if others else (x,)), under=g)) for g, x in seq.items]
-    return ops.state.new(Seq(iter, tuple(items), seq.ordered, seq.sources))
+    with ops.trace.recording() as reads:
+        items = [(g, ops.call(function, *(x if others else (x,)), under=g)) for g, x in seq.items]
+    return ops.state.new(Seq(iter, tuple(items), seq.ordered, seq.sources + ops.sources(reads)))
 
 
 def _filter(ops: Operations, function: Value, values: Value) -> Value:
-    seq = ops.iterate(values)
-    tests = [
-        ops.truth(x if function is None else ops.call(function, x, under=g)) for g, x in seq.items
-    ]
-    items = tuple((sym.and_(g, test), x) for (g, x), test in zip(seq.items, tests, strict=True))
-    return ops.state.new(Seq(iter, items, seq.ordered, seq.sources))
+    seq, items = ops.iterate(values), []
+    with ops.trace.recording() as reads:
+        for guard, x in seq.items:
+            test = ops.truth(x if function is None else ops.call(function, x, under=guard))
+            items.append((sym.and_(guard, test), x))
+    kept = tuple(item for item in items if item[0] is not False)
+    return ops.state.new(Seq(iter, kept, seq.ordered, seq.sources + ops.sources(reads)))
 
 
 def _next(ops: Operations, iterator: Value, default: Value = SPENT) -> Value:
@@ -92,16 +90,14 @@ def _next(ops: Operations, iterator: Value, default: Value = SPENT) -> Value:
     return choose([*seq.items, *present([default] * (default is not SPENT))])
 
 
-def _endless(iterator: Callable[..., Any]) -> Callable[..., Value]:
-    def model(ops: Operations, *args: Value) -> Value:
-        given = (
-            ([_Token(i) for i in present(ops.listed(args[0]))],)
-            if iterator is itertools.cycle
-            else ops.constant(args)
-        )
-        return ops.state.new(Endless(iterator, given))
+def _count(ops: Operations, *args: Value) -> Value:
+    return ops.state.new(Endless(itertools.count, ops.constant(args)))
 
-    return model
+
+def _cycle(ops: Operations, values: Value) -> Value:
+    seq = ops.whole(values)
+    tokens = [_Token(item) for item in seq.items]
+    return ops.state.new(Endless(itertools.cycle, (tokens,), seq.sources))
 
 
 MODELS: dict[Any, Callable[..., Value]] = {
@@ -114,8 +110,8 @@ MODELS: dict[Any, Callable[..., Value]] = {
     zip: _zip,
     itertools.chain: _rearranging(itertools.chain, None),
     itertools.combinations: _rearranging(itertools.combinations, 1),
-    itertools.count: _endless(itertools.count),
-    itertools.cycle: _endless(itertools.cycle),
+    itertools.count: _count,
+    itertools.cycle: _cycle,
     itertools.islice: _rearranging(itertools.islice, 1),
     itertools.pairwise: _rearranging(itertools.pairwise, 1),
     itertools.permutations: _rearranging(itertools.permutations, 1, exact=True),

@@ -29,6 +29,7 @@ from ._arrays import (
 )
 from ._containers import METHODS
 from ._operations import Operations
+from ._path import EXACT_IN_FLOATS
 from ._state import Array, Ref, Value, present
 
 _Model = Callable[..., Value]
@@ -77,7 +78,7 @@ def _count_nonzero(ops: Operations, lane: Ref) -> Value:
 def _mean(ops: Operations, a: Value) -> Value:
     (lane,), _ = _lanes(ops, a, None)
     total = _BUILT_IN[sum](ops, lane)
-    if max(map(abs, sym.bounds(total))) > 2**53:
+    if max(map(abs, sym.bounds(total))) > EXACT_IN_FLOATS:
         raise UnsupportedError("a mean that floats would round")
     return _operators.operate(ops, operator.truediv, total, sym.count(ops.iterate(lane).items))
 
@@ -115,7 +116,7 @@ def _bincount(ops: Operations, x: Value, *, minlength: Value = 0) -> Value:
     items = ops.iterate(lane).items
     ops.unless(bool(shape) or any(sym.bounds(value)[0] < 0 for _, value in items))
     top = max(sym.bounds(value)[1] for _, value in items)
-    ops.machine.pool.spend(top + least)
+    ops.pool.spend(top + least)
     bins = [
         (
             i < least or sym.any_([sym.and_(g, sym.within(value, i, top)) for g, value in items]),
@@ -135,7 +136,7 @@ def _array_equal(ops: Operations, a: Value, b: Value) -> Value:
 def _cast(ops: Operations, a: Value, dtype: Value = None) -> Value:
     if dtype is None:
         return make(ops, *unpack(ops, a))
-    if dtype in (bool, np.bool_):
+    if ops.constant(dtype) in (bool, np.bool_):
         return elementwise(ops, ops.truth, a)
     if dtype in (int, np.int64):
         return elementwise(ops, lambda x: _operators.operate(ops, operator.add, x, 0), a)
@@ -145,6 +146,7 @@ def _cast(ops: Operations, a: Value, dtype: Value = None) -> Value:
 def _asarray(ops: Operations, a: Value, dtype: Value = None) -> Value:
     array = as_array(ops, a)
     same = (None, bool, np.bool_), (None, int, np.int64)
+    dtype = ops.constant(dtype)
     return array if dtype in same[ops.read(array.buffer).kind[1]] else _cast(ops, array, dtype)
 
 
@@ -175,7 +177,7 @@ def _creating(function: Callable[..., Any]) -> _Model:
         array = attempt(function, *real(ops, args), dtype=ops.constant(dtype))
         if array.dtype == np.float64 and function in (np.ones, np.zeros):
             # Only integers are ever stored, and as floats they have the same values.
-            ops.note_numpy(bits=53)
+            ops.note_numpy(EXACT_IN_FLOATS)
             array = array.astype(np.int64)
         return _cast(ops, array)
 

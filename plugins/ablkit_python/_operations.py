@@ -1,73 +1,80 @@
-"""What Python does with any value: truth, equality, iteration, and calls of pure code."""
+"""What Python does with any value: iteration, truth, equality, and calls back into the rules."""
 
 from __future__ import annotations
 
 import collections
+import enum
 import itertools
 import operator
-from collections.abc import Callable, Iterable, KeysView, Mapping, Sequence, Set, ValuesView
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ablkit import symbolic as sym
 from ablkit.exceptions import UnsupportedError
 
+from . import _equivalents
+from ._bytecode import YIELDS
+from ._path import Path
 from ._state import (
+    SETS,
     SPENT,
     TRACED,
+    VIEW,
     Array,
     Cursor,
     Endless,
+    Function,
     Generator,
     Joined,
     Map,
     Marker,
+    Method,
     Ref,
     Seq,
     SplitError,
     State,
     Value,
     choose,
+    is_constant,
     leaves,
     present,
+    reachable,
 )
-
-if TYPE_CHECKING:
-    from ._machine import Machine
+from ._types import COLLECTIONS, MAPPINGS, has_identity, is_plain_class
 
 _MAX_ITEMS = 1_000_000
+_SMALLEST_SET_TABLE = 8
+"""Integers from 0 up to this lie in order in any set, however it was filled."""
+_SEQUENCES = (list, tuple, range, collections.deque)
+_ITERABLE = COLLECTIONS | MAPPINGS | {str, bytes, range, np.ndarray, np.str_, enum.EnumType}
 
 
-class Operations:
+class Operations(Path):
     """Operations on the values of one state."""
 
-    def __init__(self, machine: Machine, state: State) -> None:
-        self.machine, self.state = machine, state
+    # Containers
 
-    # The heap
+    def kind(self, value: Value) -> Any:
+        """Return the type of a container that is followed item by item, or None."""
+        if type(value) is Ref:
+            return getattr(self.read(value), "kind", iter)
+        if type(value) in (tuple, list, dict, set, frozenset):
+            return type(value)
+        return tuple if isinstance(value, tuple) and is_plain_class(type(value)) else None
 
-    def read(self, ref: Ref) -> Any:
-        """Return the object at an address."""
-        content = self.state.heap[ref]
-        if content is SPENT:
-            raise UnsupportedError(SPENT.what)
-        if self.machine.reads is not None:
-            self.machine.reads.append((ref, content))
-        return content
-
-    def write(self, ref: Value, content: Any) -> None:
-        """Change an object that the traced code made; changing another is a side effect."""
-        if type(ref) is not Ref:
-            raise UnsupportedError("a side effect")
-        self.state.heap[ref] = content
+    def is_mapping(self, value: Value) -> bool:
+        """Tell whether a value is a dict of any kind."""
+        return type(value) in MAPPINGS or self.kind(value) in MAPPINGS
 
     def build(self, kind: Any, items: Iterable[sym.Item], ordered: bool = True) -> Value:
-        """Make a list, tuple or set."""
+        """Make a list, tuple or set. An `ordered` set is one that Python fills in this order."""
         seq = Seq(kind, tuple([item for item in items if item[0] is not False]), ordered)
-        if kind in (set, frozenset):
-            seq = Seq(set, self.unique((), seq.items), ordered=False)
+        self.pool.spend(len(seq.items) // 16)
+        if kind in SETS:
+            seq = replace(seq, items=self.unique((), seq.items))
         elif kind is tuple and ordered and not seq.guarded:
             return tuple(seq.values)
         return self.state.new(seq)
@@ -76,113 +83,28 @@ class Operations:
         """Add the items that equal no earlier one."""
         kept = list(kept)
         for guard, value in items:
+            self.check_hashable(value)
+            self.pool.spend(len(kept))
             fresh = sym.all_([sym.not_(sym.and_(g, self.equal(x, value))) for g, x in kept])
             if (guard := sym.and_(guard, fresh)) is not False:
                 kept.append((guard, value))
         return tuple(kept)
 
-    # Failures
-
-    def unless(self, fails: sym.Value) -> None:
-        """Note that the operation at hand raises where `fails` holds."""
-        if fails is True:
-            raise UnsupportedError("an exception is raised")
-        self.machine.lose(sym.and_(self.state.guard, fails), "an exception is raised")
-
-    def checked(self, outcome: tuple[Value, sym.Value]) -> Value:
-        """Return a value, noting the condition under which computing it raises."""
-        self.unless(outcome[1])
-        return outcome[0]
-
-    # NumPy's scalars
-
-    @property
-    def uses_numpy(self) -> bool:
-        """Whether an integer or Boolean may be NumPy's. The trace cannot tell which are."""
-        return Array in self.machine.pool.memo
-
-    def note_numpy(self, bits: int = 63) -> None:
-        """Make `uses_numpy` true from here on, with integers that are exact up to `bits`."""
-        memo = self.machine.pool.memo
-        memo[Array] = min(2**bits, memo.get(Array, 2**bits))
-
-    def bounded(self, value: Value) -> Value:
-        """Return a result, unless NumPy might have wrapped or rounded it."""
-        if self.uses_numpy and sym.kind_of(value) is sym.Kind.INT:
-            low, high = sym.bounds(value)
-            if max(-low, high) >= self.machine.pool.memo[Array]:
-                raise UnsupportedError("an integer that may overflow in NumPy")
-        return value
-
-    def check_not_numpy(self, *operands: Value) -> None:
-        """Refuse an operation on Booleans for which NumPy's differ from Python's."""
-        if self.uses_numpy and all(sym.kind_of(x) is sym.Kind.BOOL for x in operands):
-            raise UnsupportedError("an operation on Booleans that may be NumPy's")
-
-    # Constants and pure functions
-
-    def constant(self, value: Value) -> Any:
-        """Return a value that holds nothing symbolic, splitting the path if need be."""
+    def check_hashable(self, value: Value) -> None:
+        """Note where a value cannot be a key."""
         for leaf in leaves(value):
-            if type(leaf) is sym.Expr:
-                raise SplitError(leaf)
-            if isinstance(leaf, TRACED):
-                raise UnsupportedError(
-                    leaf.what if type(leaf) is Marker else "hashing a traced object"
-                )
-        return value
+            if type(leaf) is Ref and self.kind(leaf) in (tuple, frozenset):
+                self.check_hashable(tuple(self.read(leaf).values))
+            elif type(leaf) is not Joined and sym.kind_of(leaf) is sym.Kind.OTHER:
+                self.lifted(lambda x: hash(x) and None, leaf)
 
-    def scalar(self, value: Value) -> Value:
-        """Return a value in the form that the expression constructors take."""
-        if type(value) is Joined:
-            return self.lifted(lambda *pieces: "".join(pieces), *value.pieces)
-        if type(value) is Marker:
-            raise UnsupportedError(value.what)
-        if type(value) is Array:
-            raise UnsupportedError("this use of an array")
-        if type(value) in (np.int64, np.float64, np.bool_, np.str_):
-            return value.item()
-        return sym.narrow(value, self.state.guard)
-
-    def lifted(self, function: Callable[..., Any], *args: Value) -> Value:
-        """Call a pure function on every combination of its symbolic arguments."""
-        holes: dict[sym.Expr, int] = {}
-        makers = [self._maker(arg, holes, top=True) for arg in args]
-        return self.checked(
-            sym.lift(lambda *row: function(*[make(row) for make in makers]), *holes)
-        )
-
-    def _maker(self, value: Value, holes: dict[sym.Expr, int], top: bool) -> Callable[[tuple], Any]:
-        """Return what rebuilds `value` as a real object from the values of `holes`."""
-        value = self.scalar(value)
-        if type(value) is sym.Expr:
-            return operator.itemgetter(holes.setdefault(value, len(holes)))
-        if type(value) is tuple:
-            parts = [self._maker(part, holes, False) for part in value]
-            return lambda row: tuple([make(row) for make in parts])
-        if (
-            type(value) is Ref
-            and top
-            and type(content := self.read(value)) is Map
-            and content.ordered
-        ):
-            pairs = self._maker(tuple(content.entries.items()), holes, False)
-            mapping = collections.Counter if content.kind is collections.Counter else dict
-            return lambda row: mapping({key: x for key, (guard, x) in pairs(row) if guard})
-        if type(value) is Ref and top and self.kind(value) in (list, tuple, set, iter):
-            kind, seq = self.kind(value), self.iterate(value)
-            if seq.ordered or kind is set:
-                items = self._maker(seq.items, holes, False)
-                return lambda row: kind([x for guard, x in items(row) if guard])
-        if isinstance(value, TRACED):
-            raise UnsupportedError("library code is given a nested or unordered object")
-        return lambda row: value
+    # Calls back into the rules
 
     def call(self, callee: Value, *args: Value, under: sym.Value = True) -> Value:
         """Call back into traced code, for the paths on which `under` holds."""
-        state = self.state
-        start = State(sym.and_(state.guard, under), state.heap.copy(), {}, [])
-        return self._adopt(self.machine.call(start, callee, list(args), {}))
+        start = State(sym.and_(self.state.guard, under), self.state.heap.copy(), {}, [])
+        with self.trace.ahead_of_time():
+            return self._adopt(self.trace.call(start, callee, list(args), {}))
 
     def _adopt(self, ends: list[State]) -> Value:
         """Take over the outcome of code that ran ahead of its time, and so must be pure."""
@@ -194,13 +116,18 @@ class Operations:
                 if heap.get(ref, content) is not content and content is not SPENT:
                     raise UnsupportedError("a generator or callback with a side effect")
         for end in ends:
-            heap.update(end.heap)
+            heap.update({ref: x for ref, x in end.heap.items() if x is SPENT or ref not in heap})
         return choose([(end.guard, end.stack[-1]) for end in ends])
+
+    def sources(self, reads: dict[Ref, Any]) -> tuple[tuple[Ref, Any], ...]:
+        """Return what must not change before the items that were made from `reads` are used."""
+        heap = self.state.heap
+        return tuple([(ref, heap[ref]) for ref in reads if heap.get(ref, SPENT) is not SPENT])
 
     # Iteration
 
-    def iterate(self, value: Value) -> Seq:
-        """Return all that iterating over `value` yields."""
+    def iterate(self, value: Value, one_by_one: bool = False) -> Seq:
+        """Return all that iterating over `value` yields. Only a `for` goes `one_by_one`."""
         if type(value) is Cursor:
             return value.seq
         if type(value) is Joined:
@@ -214,17 +141,26 @@ class Operations:
         content = self.read(value)
         if type(content) is Map:
             items = tuple((guard, key) for key, (guard, _) in content.entries.items())
-            return Seq(iter, items, content.ordered)
-        if type(content) is Seq and content.kind is not iter:
-            if content.kind is set and not any(type(x) is sym.Expr for x in leaves(content.items)):
-                return Seq(iter, present(set(content.values)), sources=((value, content),))
+            return Seq(iter, items, content.ordered, ((value, content),))
+        if type(content) is Seq and content.kind in SETS:
+            return replace(_set_order(content), sources=((value, content),))
+        if type(content) is Seq and content.kind in (list, tuple):
             return Seq(iter, content.items, content.ordered, ((value, content),))
         if type(content) is Endless:
             raise UnsupportedError("an endless iterator")
-        self.write(value, SPENT)
+        if self.kind(value) is not VIEW:
+            self.write(value, SPENT)
         seq = self._exhaust(content) if type(content) is Generator else content
         self.check_sources(seq)
-        return seq
+        if seq.fleeting and not one_by_one:
+            self.expire(seq.items)
+        return replace(seq, kind=iter)
+
+    def expire(self, items: Iterable[sym.Item]) -> None:
+        """Mark the iterators in items that are of no use once a later item is taken."""
+        for leaf in leaves(tuple(items)):
+            if type(leaf) is Ref and getattr(self.state.heap[leaf], "kind", None) is iter:
+                self.state.heap[leaf] = SPENT
 
     def _iterate_array(self, array: Array) -> Seq:
         buffer = self.read(array.buffer)
@@ -236,33 +172,37 @@ class Operations:
     def _iterate_constant(self, value: Value) -> Seq:
         if type(value) is sym.Expr:
             raise SplitError(value)
-        if not isinstance(value, Sequence | Set | Mapping | KeysView | ValuesView | np.ndarray):
-            raise UnsupportedError(
-                value.what if type(value) is Marker else f"iterating over a {type(value).__name__}"
-            )
+        if type(value) is Marker:
+            raise UnsupportedError(value.what)
+        if type(value) not in _ITERABLE and self.kind(value) is not tuple:
+            raise UnsupportedError(f"iterating over a {type(value).__name__}")
         if len(value) > _MAX_ITEMS:
             raise UnsupportedError("a very long loop")
-        self.machine.pool.spend(len(value) // 8)
+        self.pool.spend(len(value) // 8)
         return Seq(iter, present(value))
 
     def _exhaust(self, generator: Generator) -> Seq:
-        machine, before = self.machine, set(self.state.heap)
-        variables = generator.variables | {".yields": (yields := Ref())}
+        trace, yields = self.trace, Ref()
         start = State(self.state.guard, self.state.heap | {yields: Seq(list, ())}, {}, [])
-        outer, reads = machine.reads, []  # type: ignore[var-annotated]
-        machine.reads = reads
+        before, outer = set(self.state.heap), trace.yielded
+        trace.yielded = set(outer)
         try:
-            ends = machine.run(start, generator.function, variables)
+            with trace.ahead_of_time(), trace.recording() as reads:
+                ends = trace.run(start, generator.function, generator.variables | {YIELDS: yields})
         finally:
-            machine.reads = outer
+            handed_out, trace.yielded = trace.yielded, outer
         if len(ends) > 1:
             raise UnsupportedError("a generator whose paths cannot be merged")
         self._adopt(ends)
-        heap = self.state.heap
-        sources = {
-            ref: content for ref, content in reads if ref in before and heap[ref] is not SPENT
-        }
-        return replace(heap.pop(yields), kind=iter, sources=tuple(sources.items()))
+        seq = self.state.heap.pop(yields)
+        fleeting = generator.function.code is _equivalents.group_by.__code__
+        # Of its own objects, the loop can change only those that it is handed.
+        shared = {ref: x for ref, x in reads.items() if ref in before or ref in handed_out}
+        return Seq(iter, seq.items, seq.ordered, self.sources(shared), fleeting)
+
+    def hand_out(self, value: Value) -> None:
+        """Note that the running generator yields a value."""
+        self.trace.yielded.update(reachable(self.state.heap, value))
 
     def check_sources(self, seq: Seq) -> None:
         """Refuse to go on with items that were read before their source changed."""
@@ -284,17 +224,21 @@ class Operations:
             return seq
         size = sym.count(seq.items)
         items = [
-            (sym.not_(sym.within(size, 0, i)), choose(c))
-            for i, c in enumerate(sym.slots(seq.items))
+            (sym.not_(sym.within(size, 0, index)), choose(cases))
+            for index, cases in enumerate(sym.slots(seq.items))
         ]
         return replace(seq, items=tuple(items))
 
-    def listed(self, value: Value) -> list[Value]:
+    def whole(self, value: Value) -> Seq:
         """Iterate where the length must be known."""
         seq = self.in_order(value)
         if seq.guarded:
             raise UnsupportedError("a sequence whose length depends on the labels")
-        return seq.values
+        return seq
+
+    def listed(self, value: Value) -> list[Value]:
+        """Return the values of a sequence whose length must be known."""
+        return self.whole(value).values
 
     def unpack(self, value: Value, count: int) -> list[Value]:
         """Return exactly `count` values."""
@@ -307,34 +251,28 @@ class Operations:
         self.unless(len(seq.items) < count or sym.not_(sym.equal(sym.count(seq.items), count)))
         return seq.values[:count]
 
+    # Strings
+
     def join(self, pieces: Iterable[Value]) -> Value:
         """Concatenate strings."""
-        flat = [
-            x
-            for piece in pieces
-            for x in (piece.pieces if type(piece) is Joined else (self.scalar(piece),))
-        ]
-        if not all(self.is_text(piece) for piece in flat):
+        flat: list[Value] = []
+        for piece in pieces:
+            flat += piece.pieces if type(piece) is Joined else [self.scalar(piece)]
+        if not all(map(self.is_text, flat)):
             raise UnsupportedError("joining values that may not be strings")
         if all(type(piece) is str for piece in flat):
-            return "".join(flat)
+            return self.bounded("".join(flat))
         flat = [x for piece in flat for x in (piece if type(piece) is str else (piece,))]
+        self.pool.spend(len(flat) // 8)
         return flat[0] if len(flat) == 1 else Joined(tuple(flat))
 
     def is_text(self, value: Value) -> bool:
         """Tell whether a value is surely a string."""
-        return type(value) is Joined or all(type(x) is str for x in sym.values_of(value) or (0,))
+        if type(value) in (str, Joined):
+            return True
+        return all(type(x) is str for x in sym.values_of(value) or (None,))
 
     # Tests
-
-    def kind(self, value: Value) -> Any:
-        """Return the container type of a value, or None."""
-        if type(value) is Ref:
-            return getattr(self.read(value), "kind", iter)
-        return next(
-            (t for t in (tuple, list, dict, set) if isinstance(value, t)),
-            set if isinstance(value, frozenset) else None,
-        )
 
     def truth(self, value: Value) -> sym.Value:
         """Return `bool(value)`."""
@@ -342,47 +280,79 @@ class Operations:
             return value if value.kind is sym.Kind.BOOL else sym.not_(sym.equal(value, 0))
         if type(value) is Ref:
             return self.kind(value) is iter or sym.any_([g for g, _ in self.iterate(value).items])
-        return bool(value) if type(value) in (bool, int, tuple) else self.lifted(bool, value)
+        if type(value) is Joined:
+            return sym.any_([self.truth(piece) for piece in value.pieces])
+        if type(value) in (bool, int, tuple, list, dict, Function, Method):
+            return bool(value)
+        return self.lifted(bool, value)
 
     def identical(self, a: Value, b: Value) -> sym.Value:
         """Return `a is b`."""
         if Marker in (type(a), type(b)):
             raise UnsupportedError((a if type(a) is Marker else b).what)
-        self.check_not_numpy(a, b)
+        if a is not None and b is not None:
+            self.check_not_numpy(a, b)
+        if type(a) is type(b) is Ref and self.kind(a) not in (tuple, frozenset):
+            self.trace.compares_addresses = True
+        elif not (_has_identity(a) or _has_identity(b)):
+            raise UnsupportedError("`is` between values that Python may or may not share")
         if sym.Expr not in (type(a), type(b)):
             return a is b
-        if any(type(x) is sym.Expr and x.kind < sym.Kind.OTHER for x in (a, b)) and (
-            a is None or b is None
-        ):
+        if (a is None or b is None) and min(sym.kind_of(a), sym.kind_of(b)) < sym.Kind.OTHER:
             return False
         return sym.equal(a, b, sym.same)
 
     def equal(self, a: Value, b: Value) -> sym.Value:
-        """Return `a == b`."""
-        if Array in (type(a), type(b)):
-            raise UnsupportedError("comparing arrays")
-        kinds = self.kind(a), self.kind(b)
-        if Joined in (type(a), type(b)) and sym.Expr not in (type(a), type(b)):
-            return self.is_text(a) and self.is_text(b) and self._equal_items(a, b)
-        if kinds == (None, None):
-            a, b = self.scalar(a), self.scalar(b)
-            if any(isinstance(x, np.ndarray) for x in (a, b)):
-                raise UnsupportedError("comparing arrays")
+        """Return `a == b`, where that is a Boolean and containers would agree with it."""
+        if max(sym.kind_of(a), sym.kind_of(b)) <= sym.Kind.INT:
             return self.checked(sym.binary(operator.eq, a, b))
-        if sym.Expr in (type(a), type(b)) or {
-            iter,
-            dict,
-            collections.Counter,
-            collections.defaultdict,
-        } & set(kinds):
-            if any(type(x) is sym.Expr and x.kind < sym.Kind.OTHER for x in (a, b)):
-                return False
-            return self.lifted(operator.eq, a, b)
-        if kinds[0] is not kinds[1]:
-            return False
-        if kinds[0] is set:
+        if self.uses_numpy and (self._broadcasts(a, b) or self._broadcasts(b, a)):
+            raise UnsupportedError("comparing a sequence with a number that may be NumPy's")
+        kinds = [self.kind(a), self.kind(b)]
+        if kinds in ([list, list], [tuple, tuple]):
+            return self._equal_items(a, b)
+        if set(kinds) <= SETS:
             return sym.and_(self.subset(a, b), self.subset(b, a))
-        return self._equal_items(a, b)
+        if Joined in (type(a), type(b)) and {type(a), type(b)} <= {Joined, str}:
+            return self._equal_items(a, b)
+        if kinds == [None, None]:
+            return self._equal_scalars(a, b)
+        if self._never_equal(a, kinds[1]) or self._never_equal(b, kinds[0]):
+            return False
+        return self._boolean(self.lifted(operator.eq, a, b, any_order=True))
+
+    def _broadcasts(self, number: Value, other: Value) -> bool:
+        """Tell whether `number`, if NumPy's, would be compared with each item of `other`."""
+        if type(other) is Ref:
+            is_sequence = self.kind(other) in (list, tuple)
+        else:
+            is_sequence = any(isinstance(x, _SEQUENCES) for x in sym.values_of(other) or ())
+        return is_sequence and any(
+            sym.kind_of(x) is not sym.Kind.OTHER for x in sym.values_of(number) or (0,)
+        )
+
+    def _equal_scalars(self, a: Value, b: Value) -> sym.Value:
+        if Joined in (type(a), type(b)) and (a is None or b is None):
+            return False
+        a, b = self.modelled(self.scalar(a)), self.modelled(self.scalar(b))
+        values = [x for side in (a, b) if not _is_whole(side) for x in sym.values_of(side) or ()]
+        if any(isinstance(x, np.ndarray) or (type(x) is float and x != x) for x in values):
+            raise UnsupportedError("comparing arrays, or NaN")
+        if any(isinstance(x, np.generic) for x in values):
+            return self._boolean(self.scalar(self.lifted(operator.eq, a, b)))
+        return self.checked(sym.binary(operator.eq, a, b))
+
+    def _boolean(self, value: Value) -> sym.Value:
+        if sym.kind_of(value) is not sym.Kind.BOOL:
+            raise UnsupportedError("comparing arrays")
+        return value
+
+    def _never_equal(self, value: Value, kind: Any) -> bool:
+        """Tell whether the type of `value` alone keeps it from equalling a list, tuple or set."""
+        if kind not in (list, tuple, *SETS):
+            return False
+        is_scalar = value is None or sym.kind_of(value) is not sym.Kind.OTHER or self.is_text(value)
+        return is_scalar or self.kind(value) in (list, tuple, dict)
 
     def _equal_items(self, a: Value, b: Value) -> sym.Value:
         first, second = self.aligned(a), self.aligned(b)
@@ -393,31 +363,58 @@ class Operations:
                 return result
         pairs = itertools.zip_longest(first.items, second.items, fillvalue=(False, None))
         tests = []
-        for (g, x), (h, y) in pairs:
-            same = g is not False and h is not False and self.equal(x, y)
-            tests.append(sym.ite(g, sym.and_(h, same), sym.not_(h)))
+        for (has_x, x), (has_y, y) in pairs:
+            same = has_x is not False and has_y is not False and self.equal(x, y)
+            tests.append(sym.ite(has_x, sym.and_(has_y, same), sym.not_(has_y)))
         return sym.all_(tests)
 
     def subset(self, a: Value, b: Value) -> sym.Value:
-        """Return `set(a) <= set(b)`."""
-        return sym.all_(
-            [sym.or_(sym.not_(g), self.contains(b, x)) for g, x in self.iterate(a).items]
-        )
+        """Return `a <= b` for two sets."""
+        items = self.iterate(a).items
+        return sym.all_([sym.or_(sym.not_(guard), self.contains(b, x)) for guard, x in items])
 
     def contains(self, container: Value, value: Value) -> sym.Value:
         """Return `value in container`."""
         if type(container) is range and sym.kind_of(value) is sym.Kind.INT and container.step == 1:
             return sym.within(value, container.start, container.stop - 1)
-        if type(container) is Joined and all(len(x) == 1 for x in sym.values_of(value) or ("",)):
-            return sym.any_([self.equal(x, value) for x in self.listed(container)])
-        if type(container) is Joined and type(value) is str:
-            text = self.listed(container)
-            starts = range(len(text) - len(value) + 1)
-            return sym.any_([sym.all_(map(self.equal, text[i:], value)) for i in starts])
-        constant = not any(isinstance(x, (sym.Expr, *TRACED)) for x in leaves(container))
-        small = sym.combinations(leaves(value)) is not None and not isinstance(value, TRACED)
-        if type(container) in (sym.Expr, str, Joined) or (constant and small):
-            return self.lifted(operator.contains, container, value)
-        return sym.any_(
-            [sym.and_(g, self.equal(x, value)) for g, x in self.iterate(container).items]
-        )
+        if type(container) is Joined:
+            return self._contains_text(container, value)
+        small = Joined not in map(type, leaves(value)) and type(value) not in (Ref, Array)
+        small = small and sym.combinations(leaves(value)) is not None
+        by_item = type(container) in (Ref, Array, range, collections.deque) or self.kind(container)
+        if not by_item or (small and is_constant(container)):
+            return self.lifted(operator.contains, container, value, any_order=True)
+        if self.kind(container) in SETS or self.is_mapping(container):
+            self.check_hashable(value)
+        items = self.iterate(container).items
+        self.pool.spend(len(items))
+        return sym.any_([sym.and_(guard, self.equal(x, value)) for guard, x in items])
+
+    def _contains_text(self, text: Joined, part: Value) -> sym.Value:
+        if not self.is_text(part):
+            return self.lifted(operator.contains, text, part)
+        if type(part) is sym.Expr and any(len(x) != 1 for x in sym.values_of(part) or ()):
+            return self.lifted(operator.contains, text, part)
+        letters, wanted = self.listed(text), [part] if type(part) is sym.Expr else self.listed(part)
+        starts = range(len(letters) - len(wanted) + 1)
+        return sym.any_([sym.all_(map(self.equal, letters[i:], wanted)) for i in starts])
+
+
+def _set_order(content: Seq) -> Seq:
+    """Return a set's items, and if Python's order of them is known, in that order."""
+    if is_constant(content.items):
+        values = content.values
+        small = all(type(x) is int and 0 <= x < _SMALLEST_SET_TABLE for x in values)
+        if content.ordered or small:
+            return Seq(iter, present(set(values)))
+    return Seq(iter, content.items, ordered=len(content.items) < 2)
+
+
+def _is_whole(value: Value) -> bool:
+    return sym.kind_of(value) <= sym.Kind.INT
+
+
+def _has_identity(value: Value) -> bool:
+    if isinstance(value, TRACED) or sym.kind_of(value) is sym.Kind.INT:
+        return False
+    return all(map(has_identity, sym.values_of(value) or (0,)))

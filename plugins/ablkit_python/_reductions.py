@@ -7,7 +7,9 @@ import functools
 import itertools
 import math
 import operator
+import sys
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from typing import Any
 
 from ablkit import symbolic as sym
@@ -15,28 +17,93 @@ from ablkit.exceptions import UnsupportedError
 
 from ._operations import Operations
 from ._operators import operate
-from ._state import SPENT, Map, Seq, Value, choose, present
+from ._state import SPENT, Map, Seq, Value, choose, leaves, present
+
+_UNKNOWN_ORDER = "the order of a set or dict that depends on the labels"
+_COMPENSATES = sys.version_info >= (3, 12)
+"""Whether `sum` carries the rounding errors of floats along."""
+_COMPENSATES_INTEGERS = sys.version_info >= (3, 14)
+_MACHINE_INTEGERS = range(-(2**63), 2**63)
 
 
-def _sum(ops: Operations, values: Value, start: Value = 0) -> Value:
-    seq = ops.iterate(values)
+def _sum(ops: Operations, values: Value, /, start: Value = 0) -> Value:
+    seq, start = ops.iterate(values), ops.scalar(start)
     items = [(guard, ops.scalar(value)) for guard, value in seq.items]
-    if all(sym.kind_of(x) <= sym.Kind.INT for x in (start, *(x for _, x in items))):
-        terms = [(sym.ite(guard, sym.scaled(x, 1), 0), 1) for guard, x in items]
+    terms = [start, *(x for _, x in items)]
+    if all(sym.kind_of(x) <= sym.Kind.INT for x in terms) and type(start) is not bool:
+        weighted = [(sym.ite(guard, sym.scaled(x, 1), 0), 1) for guard, x in items]
         ops.check_not_numpy(start)
-        return ops.bounded(sym.linear([(start, 1), *terms]))
-    return _fold(ops, lambda a, b: operate(ops, operator.add, a, b), items, start)
+        return ops.bounded(sym.linear([(start, 1), *weighted]))
+    ops.unless(ops.is_text(start))
+    exact = all(map(_is_rational, terms))
+    if not (exact or seq.ordered):
+        raise UnsupportedError(_UNKNOWN_ORDER)
+    if _COMPENSATES and not exact and ops.kind(start) is None:
+        return _compensated_sum(ops, items, start)
+    return _fold(ops, functools.partial(operate, ops, operator.add), items, start)
+
+
+def _is_rational(value: Value) -> bool:
+    if sym.kind_of(value) <= sym.Kind.INT or sym.applied(value, Fraction) is not None:
+        return True
+    return all(type(x) in (bool, int, Fraction) for x in sym.values_of(value) or (None,))
+
+
+def _compensated_sum(ops: Operations, items: Sequence[sym.Item], start: Value) -> Value:
+    terms = [start, *(x for _, x in items)]
+    if any(sym.kind_of(x) is sym.Kind.OTHER for x in terms):
+        return ops.lifted(lambda pairs, x: sum((y for g, y in pairs if g), x), tuple(items), start)
+    if ops.uses_numpy:
+        raise UnsupportedError("a sum of floats that may be NumPy's, which round in another way")
+    running = sym.apply(_start_sum, (start,), sym.Kind.OTHER)
+    for guard, x in items:
+        running = sym.apply(_add_to_sum, (running, guard, x), sym.Kind.OTHER)
+    return sym.apply(_end_sum, (running,), sym.Kind.NUMBER)
+
+
+_Sum = tuple[Any, float | None]
+"""A total, and its rounding error; None once `sum` has given up its machine numbers."""
+
+
+def _start_sum(start: Any) -> _Sum:
+    is_machine = type(start) is float or (type(start) is int and start in _MACHINE_INTEGERS)
+    return start, 0.0 if is_machine else None
+
+
+def _add_to_sum(running: _Sum, is_there: bool, x: Any) -> _Sum:
+    total, error = running
+    if not is_there:
+        return running
+    add = sym.total(operator.add)
+    if error is None or type(total) is not float:
+        return (add(total, x), None) if error is None else _start_sum(add(total, x))
+    if type(x) is not float and not isinstance(x, int):
+        return add(_end_sum(running), x), None
+    if type(x) is not float and not _COMPENSATES_INTEGERS:
+        is_machine = x in _MACHINE_INTEGERS
+        return (total + x, error) if is_machine else (add(_end_sum(running), x), None)
+    x, new = sym.total(float)(x), add(total, x)
+    return new, error + ((total - new) + x if abs(total) >= abs(x) else (x - new) + total)
+
+
+def _end_sum(running: _Sum) -> Any:
+    total, error = running
+    return total + error if error and math.isfinite(error) else total
+
+
+def _product(ops: Operations, values: Value, /, *, start: Value = 1) -> Value:
+    seq = ops.iterate(values)
+    if not (seq.ordered or all(map(_is_rational, (start, *seq.values)))):
+        raise UnsupportedError(_UNKNOWN_ORDER)
+    return _fold(ops, functools.partial(operate, ops, operator.mul), seq.items, start)
 
 
 def _fold(
     ops: Operations, step: Callable[[Value, Value], Value], items: Sequence[sym.Item], total: Value
 ) -> Value:
     for guard, value in items:
-        total = (
-            choose([(guard, step(total, value)), (True, total)])
-            if guard is not True
-            else step(total, value)
-        )
+        new = step(total, value)
+        total = new if guard is True else choose([(guard, new), (True, total)])
     return total
 
 
@@ -49,37 +116,45 @@ def _reduce(ops: Operations, function: Value, values: Value, *start: Value) -> V
 def _accumulate(
     ops: Operations, values: Value, func: Value = operator.add, *, initial: Value = None
 ) -> Value:
-    items = [*present([initial] * (initial is not None)), *ops.aligned(values).items]
-    for i in range(1, len(items)):
-        items[i] = items[i][0], ops.call(func, items[i - 1][1], items[i][1], under=items[i][0])
-    return ops.state.new(Seq(iter, tuple(items)))
+    seq = ops.aligned(values)
+    items = [*present([] if initial is None else [initial]), *seq.items]
+    with ops.trace.recording() as reads:
+        for i, (guard, x) in enumerate(items[1:], 1):
+            items[i] = guard, ops.call(func, items[i - 1][1], x, under=guard)
+    return ops.state.new(Seq(iter, tuple(items), sources=seq.sources + ops.sources(reads)))
 
 
-def _extreme(
-    ops: Operations, *args: Value, greatest: bool, key: Value = None, default: Value = SPENT
-) -> Value:
-    seq = Seq(iter, present(args)) if len(args) > 1 else ops.iterate(args[0])
-    some = sym.any_(guard for guard, _ in seq.items)
-    if default is SPENT:
-        ops.unless(sym.not_(some))
-    elif some is False:
-        return default
+def _extreme(greatest: bool) -> Callable[..., Value]:
+    def model(ops: Operations, *args: Value, key: Value = None, default: Value = SPENT) -> Value:
+        ops.unless(len(args) > 1 and default is not SPENT)
+        seq = Seq(iter, present(args)) if len(args) > 1 else ops.iterate(args[0])
+        some = sym.any_(guard for guard, _ in seq.items)
+        if default is SPENT:
+            ops.unless(sym.not_(some), ValueError)
+        elif some is False:
+            return default
+        best = _best(ops, seq, key, greatest)
+        return best if some is True or default is SPENT else choose([(some, best), (True, default)])
+
+    return model
+
+
+def _best(ops: Operations, seq: Seq, key: Value, greatest: bool) -> Value:
+    """Return the first item with the greatest or the least key."""
     values = [ops.scalar(x) for x in seq.values]
     if key is None and all(sym.kind_of(x) is sym.Kind.INT for x in values):
-        result = sym.rank(_padded(seq, values, high=not greatest), -greatest)
-    elif not seq.ordered:
-        raise UnsupportedError("the order of a set or dict that depends on the labels")
-    else:
-        keys = values if key is None else [ops.call(key, x, under=g) for g, x in seq.items]
-        found, best = seq.items[0][0], (keys[0], values[0])
-        for (guard, _), pair in zip(
-            seq.items[1:], list(zip(keys, values, strict=True))[1:], strict=True
-        ):
-            better = operate(ops, operator.gt if greatest else operator.lt, pair[0], best[0])
-            best = choose([(sym.and_(guard, sym.or_(sym.not_(found), better)), pair), (True, best)])
-            found = sym.or_(found, guard)
-        result = best[1]
-    return result if some is True or default is SPENT else choose([(some, result), (True, default)])
+        return sym.rank(_padded(seq, values, high=not greatest), -1 if greatest else 0)
+    if not seq.ordered:
+        raise UnsupportedError(_UNKNOWN_ORDER)
+    keys = values if key is None else [ops.call(key, x, under=g) for g, x in seq.items]
+    beats = operator.gt if greatest else operator.lt
+    found, best = seq.items[0][0], (keys[0], values[0])
+    for (guard, _), *pair in list(zip(seq.items, keys, values, strict=True))[1:]:
+        better = ops.truth(operate(ops, beats, pair[0], best[0]))
+        takes = sym.and_(guard, sym.or_(sym.not_(found), better))
+        best = choose([(takes, tuple(pair)), (True, best)])
+        found = sym.or_(found, guard)
+    return best[1]
 
 
 def _padded(seq: Seq, values: list[Value], high: bool) -> list[Value]:
@@ -93,11 +168,15 @@ def _sorted(ops: Operations, values: Value, *, key: Value = None, reverse: Value
         size, ranked = sym.count(seq.items), sym.sort(_padded(seq, keys, high=True))
         items = [(sym.not_(sym.within(size, 0, i)), x) for i, x in enumerate(ranked)]
         return ops.build(list, items[::-1] if reverse else items)
-    if key is not None and not seq.ordered:
-        raise UnsupportedError("the order of a set or dict that depends on the labels")
-    order = ops.lifted(
-        lambda k: tuple(sorted(range(len(k)), key=k.__getitem__, reverse=reverse)), tuple(keys)
-    )
+    if not seq.ordered and (key is not None or not all(map(ops.is_text, keys))):
+        raise UnsupportedError(_UNKNOWN_ORDER)  # It decides among equal keys.
+    if seq.guarded and not all(map(_is_totally_ordered, leaves(tuple(keys)))):
+        raise UnsupportedError("sorting values that may have no order")  # Absent ones would count.
+
+    def ranking(real_keys: tuple[Any, ...]) -> tuple[int, ...]:
+        return tuple(sorted(range(len(keys)), key=real_keys.__getitem__, reverse=reverse))
+
+    order = ops.lifted(ranking, tuple(keys))
     if type(order) is tuple:
         return ops.build(list, [seq.items[i] for i in order])
     columns = [sym.cases_of(ops.lifted(operator.getitem, order, i)) for i in range(len(keys))]
@@ -106,13 +185,20 @@ def _sorted(ops: Operations, values: Value, *, key: Value = None, reverse: Value
     )
 
 
+def _is_totally_ordered(key: Value) -> bool:
+    values = leaves(tuple(sym.values_of(key) or (None,)))
+    return all(type(x) in (bool, int, float, str, Fraction) and x == x for x in values)
+
+
 def _counter(ops: Operations, values: Value = ()) -> Value:
-    if ops.kind(values) in (dict, collections.Counter, collections.defaultdict):
+    if ops.is_mapping(values):
         raise UnsupportedError("a Counter of a dict")
     hits: dict[Any, list[sym.Item]] = {}
     for guard, value in ops.iterate(values).items:
         for condition, key in sym.cases_of(ops.scalar(value)):
             hits.setdefault(ops.constant(key), []).append((sym.and_(guard, condition), key))
+    if any(not sym.same(key, x) for key, items in hits.items() for _, x in items):
+        raise UnsupportedError("counting keys such as 1 and True, which are equal and not the same")
     counts = {key: sym.count(items) for key, items in hits.items()}
     entries = {key: (sym.not_(sym.equal(n, 0)), n) for key, n in counts.items()}
     return ops.state.new(Map(collections.Counter, entries, ordered=not entries))
@@ -130,14 +216,12 @@ def _quantifier(every: bool) -> Callable[..., Value]:
 MODELS: dict[Any, Callable[..., Value]] = {
     all: _quantifier(every=True),
     any: _quantifier(every=False),
-    max: functools.partial(_extreme, greatest=True),
-    min: functools.partial(_extreme, greatest=False),
+    max: _extreme(greatest=True),
+    min: _extreme(greatest=False),
     sorted: _sorted,
     sum: _sum,
     collections.Counter: _counter,
     functools.reduce: _reduce,
     itertools.accumulate: _accumulate,
-    math.prod: lambda ops, values, start=1: _fold(
-        ops, functools.partial(operate, ops, operator.mul), ops.iterate(values).items, start
-    ),
+    math.prod: _product,
 }

@@ -6,9 +6,11 @@ with the length of the code and not with the number of paths.
 
 from __future__ import annotations
 
+import collections
 import itertools
+import operator
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any
 
@@ -19,6 +21,10 @@ from ablkit.exceptions import UnsupportedError
 
 Value = Any
 
+SETS = frozenset({set, frozenset})
+VIEW = "view"
+"""The kind of a dict's keys, values or items."""
+
 
 class Ref:
     """The address of a mutable object that the traced code made."""
@@ -28,12 +34,17 @@ class Ref:
 
 @dataclass(frozen=True, eq=False)
 class Seq:
-    """A list, tuple, set or iterator. `sources` is what an iterator has read ahead of time."""
+    """A list, tuple, set, view or iterator.
+
+    `sources` is what an iterator has read ahead of time. The items of a `fleeting` one are of
+    use only until the next is taken.
+    """
 
     kind: Any
     items: tuple[sym.Item, ...]
     ordered: bool = True
     sources: tuple[tuple[Ref, Any], ...] = ()
+    fleeting: bool = False
 
     @property
     def guarded(self) -> bool:
@@ -53,6 +64,11 @@ class Map:
     kind: type
     entries: dict[Any, sym.Item]
     ordered: bool = True
+
+    def real(self, entries: dict[Any, Any]) -> dict[Any, Any]:
+        """Return a real mapping of this kind."""
+        is_default = self.kind is collections.defaultdict
+        return collections.defaultdict(int, entries) if is_default else self.kind(entries)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +112,7 @@ class Endless:
 
     iterator: Any
     args: tuple[Value, ...]
+    sources: tuple[tuple[Ref, Any], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -121,6 +138,13 @@ class Joined:
     pieces: tuple[Value, ...]
 
 
+@dataclass(frozen=True)
+class Raised:
+    """An exception, of which only the class is followed."""
+
+    kind: type[BaseException]
+
+
 class Marker:
     """A value that traced code may carry around but not look at."""
 
@@ -130,7 +154,7 @@ class Marker:
 
 NULL = Marker("a variable that is not set")
 SPENT = Marker("an iterator that is used twice")
-TRACED = (Ref, Array, Function, Method, Joined, Cursor, Marker)
+TRACED = (Ref, Array, Function, Method, Joined, Cursor, Raised, Marker)
 
 
 class SplitError(Exception):
@@ -153,6 +177,10 @@ class State:
     def fork(self, guard: sym.Value) -> State:
         """Return an independent copy under another guard."""
         return State(guard, self.heap.copy(), self.variables.copy(), self.stack.copy(), self.pc)
+
+    def resumed(self, end: State) -> State:
+        """Return this caller's state after a call that ended in `end`."""
+        return State(end.guard, end.heap, self.variables.copy(), self.stack + end.stack, self.pc)
 
     def new(self, content: Any) -> Ref:
         """Put an object on the heap."""
@@ -183,6 +211,32 @@ _PLAIN = frozenset({bool, int, float, str, type(None)})
 def leaves(value: Value) -> list[Value]:
     """List what a value holds, looking inside tuples."""
     return [leaf for part in value for leaf in leaves(part)] if type(value) is tuple else [value]
+
+
+def is_constant(value: Value) -> bool:
+    """Tell whether a value holds nothing symbolic and nothing that the traced code made."""
+    return not any(isinstance(leaf, (sym.Expr, *TRACED)) for leaf in leaves(value))
+
+
+def reachable(heap: dict[Ref, Any], value: Value) -> set[Ref]:
+    """Return the addresses that a value leads to."""
+    found, pending = set(), [value]
+    while pending:
+        value = pending.pop()
+        if type(value) is Ref and value not in found:
+            found.add(value)
+            pending.append(heap.get(value))
+        elif type(value) is tuple:
+            pending += value
+        elif type(value) in (Seq, Cell, Array, Method, Cursor):
+            pending += vars(value).values()
+        elif type(value) is Map:
+            pending += value.entries.values()
+        elif type(value) is Generator:
+            pending += value.variables.values()
+        elif type(value) is Function:
+            pending += (value.closure, value.defaults, *value.keyword_defaults.values())
+    return found
 
 
 class _UnmergeableError(Exception):
@@ -244,7 +298,7 @@ class _Merger:
         kinds = {type(a), type(b)}
         if kinds == {tuple} and len(a) == len(b):
             return tuple(map(self.values, a, b))
-        if kinds == {Cursor} and a == b:
+        if kinds in ({Cursor}, {Raised}) and a == b:
             return a
         if kinds == {Ref}:
             return self._objects(a, b)
@@ -255,13 +309,8 @@ class _Merger:
     def _objects(self, a: Ref, b: Ref) -> Ref:
         """Let an object that one path made stand in for one that the other made."""
         if self.twins.get(a) is not b:
-            if (
-                a in self.second
-                or b in self.first
-                or a in self.twins
-                or b in self.twins
-                or not self.first
-            ):
+            own = a in self.first and a not in self.second and b not in self.first
+            if not own or a in self.twins or b in self.twins:
                 raise _UnmergeableError
             self.twins[a], self.twins[b] = b, a
             self.heap[a], self.heap[b] = self.contents(self.first[a], self.second[b]), SPENT
@@ -272,6 +321,8 @@ class _Merger:
         if kinds == {Cell}:
             return Cell(self.values(a.value, b.value))
         if kinds == {Map} and a.kind is b.kind:
+            if len({*a.entries, *b.entries}) < len({*map(sym.identity, (*a.entries, *b.entries))}):
+                raise _UnmergeableError  # Keys such as 1 and True are equal, and not the same.
             entries = {}
             for key in a.entries | b.entries:
                 items = self._items(a.entries.get(key), b.entries.get(key))
@@ -280,11 +331,15 @@ class _Merger:
                 entries[key] = items[0]
             ordered = a.ordered and b.ordered and list(a.entries) == list(b.entries)
             return Map(a.kind, entries, ordered)
-        if kinds == {Seq} and a.kind is b.kind is not iter:
-            pairs = itertools.zip_longest(a.items, b.items)
-            items = [item for x, y in pairs for item in self._items(x, y)]
-            return replace(a, items=tuple(items), ordered=a.ordered and b.ordered)
-        if SPENT in (a, b):
+        if kinds == {Seq} and a.kind is b.kind and a.kind not in (iter, VIEW):
+            # Lists that grow on both paths start alike.
+            differences = map(operator.is_not, a.items, b.items)
+            start = next(itertools.compress(itertools.count(), differences), None)
+            start = min(len(a.items), len(b.items)) if start is None else start
+            pairs = itertools.zip_longest(a.items[start:], b.items[start:])
+            rest = tuple([item for x, y in pairs for item in self._items(x, y)])
+            return Seq(a.kind, a.items[:start] + rest, a.ordered and b.ordered)
+        if a is SPENT or b is SPENT:
             return SPENT
         raise _UnmergeableError
 
@@ -292,10 +347,13 @@ class _Merger:
         if a is not None and b is not None:
             if a is b:
                 return [a]
+            paired = len(self.twins)
             try:
                 return [(sym.ite(self.test, a[0], b[0]), self.values(a[1], b[1]))]
             except _UnmergeableError:
-                pass
+                while len(self.twins) > paired:
+                    ref, _ = self.twins.popitem()
+                    self.heap[ref] = (self.first if ref in self.first else self.second)[ref]
         sides = ((self.test, a), (sym.not_(self.test), b))
         return [(sym.and_(test, item[0]), item[1]) for test, item in sides if item is not None]
 

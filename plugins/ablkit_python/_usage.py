@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dis
 import functools
+import hashlib
+import marshal
 import re
 from dataclasses import dataclass, field
 from types import CodeType
@@ -32,7 +34,7 @@ class Write(NamedTuple):
 class Usage:
     """What a function does, with the functions defined inside it, and without line numbers."""
 
-    steps: list[Any] = field(default_factory=list)
+    digest: bytes = b""
     constants: list[Any] = field(default_factory=list)
     global_names: set[str] = field(default_factory=set)
     attributes: set[str] = field(default_factory=set)
@@ -45,7 +47,7 @@ def usage_of(code: CodeType) -> Usage:
     """Read a code object."""
     usage, instructions = Usage(), list(dis.get_instructions(code))
     n_parameters = code.co_argcount + code.co_kwonlyargcount
-    usage.steps += [code.co_varnames[:n_parameters], code.co_argcount, code.co_exceptiontable]
+    steps: list[Any] = [code.co_varnames[:n_parameters], code.co_argcount, code.co_exceptiontable]
     for index, instruction in enumerate(instructions):
         name, value = instruction.opname, instruction.argval
         if instruction.opcode in dis.hasconst:
@@ -60,9 +62,10 @@ def usage_of(code: CodeType) -> Usage:
             usage.attributes.add(value)
         elif name == "IMPORT_NAME":
             usage.imports.add(value)
-        usage.steps.append((name, value if name != "FORMAT_VALUE" else instruction.arg))
+        steps.append((name, _spelled(value, instruction)))
         if code.co_name not in _CONSTRUCTORS and (write := _write_at(code, instructions, index)):
             usage.writes.add(write)
+    usage.digest = hashlib.sha256(marshal.dumps(steps, 2)).digest()
     # Text may name what is looked up by `eval`, `globals()` or `attrgetter`.
     words = re.findall(r"\w+", " ".join(x for x in usage.constants if type(x) is str))
     usage.attributes.update(words)
@@ -71,15 +74,22 @@ def usage_of(code: CodeType) -> Usage:
     return usage
 
 
-def _include(usage: Usage, code: CodeType) -> list[Any]:
-    """Add the usage of an inner function to that of the outer one, and return its steps."""
+def _spelled(value: Any, instruction: dis.Instruction) -> Any:
+    """Return an instruction's operand as plain data."""
+    if instruction.opname in ("FORMAT_VALUE", "CONVERT_VALUE"):
+        return instruction.arg
+    return repr(value) if type(value) is slice else value
+
+
+def _include(usage: Usage, code: CodeType) -> bytes:
+    """Add the usage of an inner function to that of the outer one, and return its digest."""
     inner = usage_of(code)
     usage.constants += inner.constants
     usage.global_names |= inner.global_names
     usage.attributes |= inner.attributes
     usage.imports |= inner.imports
     usage.writes |= {w for w in inner.writes if w.is_attribute or w.name not in code.co_varnames}
-    return inner.steps
+    return inner.digest
 
 
 def _write_at(code: CodeType, instructions: list[dis.Instruction], index: int) -> Write | None:

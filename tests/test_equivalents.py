@@ -1,4 +1,4 @@
-"""Library functions that the tracer follows through a stand-in, against the real ones."""
+"""Library functions that the tracer follows through an equivalent in Python, against the real ones."""
 
 import statistics
 from dataclasses import dataclass
@@ -62,7 +62,7 @@ def test_runs_compile_at_a_length_that_no_table_could_hold():
 
 def test_a_fallback_names_the_users_line():
     kb = load_kb(lambda z: statistics.mean(x / 3 for x in z), range(10))
-    assert "test_stand_ins.py:" in kb.describe(12)
+    assert "test_equivalents.py:" in kb.describe(12)
 
 
 def test_a_callable_object_need_not_be_hashable():

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 
-def _group_by(iterable: Any, key: Any = None) -> Iterator[tuple[Any, list[Any]]]:
+def group_by(iterable: Any, key: Any = None) -> Iterator[tuple[Any, Iterator[Any]]]:
+    """Stand for `itertools.groupby`."""
     # Each group is built from its start alone, so the paths merge again after every item.
     items = list(iterable)
     keys = items if key is None else list(map(key, items))
@@ -21,14 +22,15 @@ def _group_by(iterable: Any, key: Any = None) -> Iterator[tuple[Any, list[Any]]]
     for start, _ in enumerate(keys):
         group = [item for i, item in enumerate(items[start:]) if all(joins[start : start + i])]
         if start == 0 or not joins[start - 1]:
-            yield keys[start], group
+            yield keys[start], iter(group)
 
 
 def _mean(data: Any) -> Any:
     values = list(data)
     if not all(isinstance(value, int) for value in values):
         raise TypeError("A sum of floats would be rounded in another way.")
-    return sum(values) / len(values)
+    total, count = sum(values), len(values)
+    return total / count if total % count else total // count
 
 
 def _median(data: Any) -> Any:
@@ -51,24 +53,26 @@ def _polynomial(p: Any, x: Any) -> Any:
 
 def _split(ary: Any, indices_or_sections: Any) -> list[Any]:
     ary = np.asarray(ary)
-    size = len(ary) // indices_or_sections
+    size, rest = divmod(len(ary), indices_or_sections)
+    if rest:
+        raise ValueError("The parts would be unequal.")
     return [ary[i * size : (i + 1) * size] for i in range(indices_or_sections)]
 
 
-_STAND_INS: dict[Any, Callable[..., Any]] = {
-    itertools.groupby: _group_by,
+_EQUIVALENTS: dict[Any, Callable[..., Any]] = {
+    itertools.groupby: group_by,
     statistics.mean: _mean,
     statistics.median: _median,
     np.flatnonzero: lambda a: np.arange(np.ravel(a).size)[np.ravel(a) != 0],
     np.isin: _is_in,
-    np.median: lambda a: _median(np.ravel(a) + 0),
+    np.median: lambda a: _median(np.ravel(a) + 0) / 1,
     np.polyval: _polynomial,
     np.ptp: lambda a, axis=None: np.max(a, axis) - np.min(a, axis),
     np.split: _split,
 }
-_BY_ID = {id(function): stand_in for function, stand_in in _STAND_INS.items()}
+_BY_ID = {id(function): equivalent for function, equivalent in _EQUIVALENTS.items()}
 
 
 def find(callee: Any) -> Callable[..., Any] | None:
-    """Return the stand-in for a callable, which need not be hashable."""
+    """Return the equivalent of a callable, which need not be hashable."""
     return _BY_ID.get(id(callee))
