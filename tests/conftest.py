@@ -1,18 +1,13 @@
 import itertools
 import os
 
+# Tests run side by side, and on tiny arrays. Libraries read this as they are imported.
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 import pytest
-import torch
-from threadpoolctl import threadpool_limits
 
 from ablkit import load_kb
-from ablkit.datasets import DIGITS, load_digit_sums, rule_file
 from ablkit.solvers.compile import _check
-
-# Tests run side by side, and on tiny arrays.
-os.environ["OMP_NUM_THREADS"] = "1"
-torch.set_num_threads(1)
-threadpool_limits(1)
 
 
 @pytest.fixture
@@ -38,11 +33,15 @@ def no_safety_net(monkeypatch):
 
 @pytest.fixture(scope="session")
 def sums():
+    from ablkit.datasets import load_digit_sums
+
     return load_digit_sums(n_examples=600, random_state=0)
 
 
 @pytest.fixture(scope="session")
 def named_sums():
+    from ablkit.datasets import DIGITS, load_digit_sums
+
     return load_digit_sums(n_examples=600, labels=DIGITS, random_state=0)
 
 
@@ -53,6 +52,8 @@ def sum_kb():
 
 @pytest.fixture
 def addition_kb():
+    from ablkit.datasets import DIGITS, rule_file
+
     return load_kb(rule_file("addition"), DIGITS, query="addition")
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from ablkit import load_kb
 from ablkit.datasets import DIGITS, add, rule_file
-from helpers import may_not_learn, python, quick, toy
+from helpers import may_not_learn, quick, toy
 
 
 def work(kb, seed):

@@ -62,7 +62,7 @@ def test_runs_compile_at_a_length_that_no_table_could_hold():
 
 def test_a_fallback_names_the_users_line():
     kb = load_kb(lambda z: statistics.mean(x / 3 for x in z), range(10))
-    assert "test_equivalents.py:" in kb.describe(12)
+    assert "test_equivalents.py:" in kb.describe(4)
 
 
 def test_a_callable_object_need_not_be_hashable():

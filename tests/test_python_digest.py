@@ -54,6 +54,8 @@ PROGRAMS = {
     "rule = R().go",
     "memo": "def f(x, memo={}):\n  y = x + K\n  memo[x] = y\n  return memo[x]\n"
     "def rule(z): return f(z[0])",
+    "filled table": "def f(x, memo={}):\n  memo[x] = x + K\n  return memo[x]\n"
+    "def rule(z): return f(z[0])",
     "defaultdict": "T = collections.defaultdict(int, {5: K})\ndef rule(z): return T[z[0]]",
     "logging": "log = logging.getLogger('r')\ndef rule(z):\n  log.debug('z')\n  return K",
     "cycle": "T = [K]; T.append(T)\ndef rule(z): return T[0]",

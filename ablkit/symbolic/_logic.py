@@ -311,7 +311,8 @@ def as_equation(condition: Value) -> tuple[Expr, int] | None:
 
 def within_op(node: Expr, args: Sequence[Value]) -> Value:
     """Rebuild a range."""
-    return within(args[0], *node.data, opens_groups=False)
+    lo, hi = node.data
+    return within(args[0], lo, hi, opens_groups=False)
 
 
 def mod(value: Value, modulus: int) -> Value:

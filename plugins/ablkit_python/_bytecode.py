@@ -88,7 +88,7 @@ def listing(code: CodeType) -> Listing:
     targets = [*jumps.values(), *(handler.target for handler in handlers.values())]
     meetings = {i: live[i] | always for i in (*targets, *statements)}
     turns = _turns(successors)
-    loop_turns = {to: turns[i] + 0.5 for i, to in jumps.items() if turns[to] <= turns[i]}
+    loop_turns = _loop_turns(instructions, jumps, turns)
     return Listing(instructions, jumps, handlers, meetings, turns, loop_turns)
 
 
@@ -120,6 +120,22 @@ def _turns(successors: list[list[int]]) -> list[int]:
             reached.add(i)
             pending += successors[i]
     return [i if i in reached else i - len(successors) for i in range(len(successors))]
+
+
+def _loop_turns(
+    instructions: list[dis.Instruction], jumps: dict[int, int], turns: list[int]
+) -> dict[int, float]:
+    ends = {head: i for i, head in jumps.items() if turns[head] <= turns[i]}
+    for head, end in ends.items():
+        test = next(
+            i for i in range(head, len(instructions)) if instructions[i].opname != "EXTENDED_ARG"
+        )
+        if instructions[test].opname == "FOR_ITER":
+            # The body goes on past its last jump back if it ends in a return.
+            exit_index = jumps[test]
+            body = [i for i in range(end, exit_index) if (turns[i] < 0) == (turns[head] < 0)]
+            ends[head] = max(body, default=end)
+    return {head: turns[end] + 0.5 for head, end in ends.items()}
 
 
 def _liveness(

@@ -212,6 +212,7 @@ class Survey:
             name: member
             for name, member in sorted(vars(kind).items())
             if isinstance(member, _METHODS) and (name.startswith("__") or self._extends(kind))
+            if name != "__annotate_func__"
         }
         members = list(kind) if isinstance(kind, enum.EnumMeta) else self._attributes(vars(kind))
         return [kind.__name__, kind.__bases__, methods, members]

@@ -99,35 +99,39 @@ def _write_at(code: CodeType, instructions: list[dis.Instruction], index: int) -
     calls_mutator = name in _ATTRIBUTE_LOADS and value in _MUTATORS
     if not calls_mutator and name not in ("STORE_ATTR", "STORE_SUBSCR", "DELETE_SUBSCR"):
         return None
-    parts = _operands(instructions, index)
-    if not parts or not isinstance(parts[0].argval, str | tuple):
+    root, parts = _operands(instructions, index)
+    if type(root) is not str:
         return None
-    root = parts[0].argval if type(parts[0].argval) is str else parts[0].argval[-1]
     if root in code.co_varnames[code.co_argcount + code.co_kwonlyargcount :]:
         return None  # A local variable: the object is taken to be the call's own.
     if name == "STORE_ATTR":
         return Write(value, is_attribute=True)
     path = [root]
-    for part in parts[1:]:
+    for part in parts:
         if part.opname not in _ATTRIBUTE_LOADS:
             break
         path.append(part.argval)
-    keys = [part.argval for part in parts[len(path) :] if part.opname == "LOAD_CONST"]
-    spelled = len(keys) == 1 and type(keys[0]) is str and parts[len(path)].opname == "LOAD_CONST"
+    rest = parts[len(path) - 1 :]
+    keys = [part.argval for part in rest if part.opname == "LOAD_CONST"]
+    spelled = len(keys) == 1 and type(keys[0]) is str and rest[0].opname == "LOAD_CONST"
     return Write(path[-1], len(path) > 1, in_place=True, key=keys[0] if spelled else None)
 
 
-def _operands(instructions: list[dis.Instruction], index: int) -> list[dis.Instruction]:
-    """List the earlier instructions whose source lies within that of the one at `index`."""
+def _operands(instructions: list[dis.Instruction], index: int) -> tuple[Any, list[dis.Instruction]]:
+    """Return the name that an instruction's source starts with, and the loads that follow it."""
     start, end = _span(instructions[index])
     inside = [x for x in instructions[:index] if start <= _span(x)[0] and _span(x)[1] <= end]
     loads = [x for x in inside if "LOAD_" in x.opname]
-    if loads and _span(loads[0])[0] != start:
-        # Since Python 3.13 one instruction may load the value to store and the root together.
-        loads.insert(0, instructions[instructions.index(loads[0]) - 1])
-    elif not loads:
-        loads = [instructions[index - 1]]
-    return loads
+    if loads and _span(loads[0])[0] == start and loads[0].opname not in _ATTRIBUTE_LOADS:
+        return _names(loads[0])[0], loads[1:]
+    # Since Python 3.13, the instruction before may have loaded that name along with another.
+    before = instructions[(instructions.index(loads[0]) if loads else index) - 1]
+    return _names(before)[-1], loads
+
+
+def _names(instruction: dis.Instruction) -> tuple[Any, ...]:
+    is_pair = instruction.opname.count("_FAST") == 2
+    return instruction.argval if is_pair else (instruction.argval,)
 
 
 def _span(instruction: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int]]:
