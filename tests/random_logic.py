@@ -84,7 +84,7 @@ PROLOG = Dialect(
     numbers=[*NUMBERS, "$e rdiv 3", "$e rdiv (abs($i) + 1)", "[$i]", "$i * 1.0e17 + $i"],
     tests=TESTS
     + lines(r"""
-        dif($x, $x)   ($t -> $t ; $t)   ($t *-> $t)   once(($t))   ignore(($t))   forall(member($A, $l), ($A > 0, $t))
+        $e rdiv 10 =:= $i * 0.1   $e rdiv 3 > $i / 3   2 ** 53 + $e > 2.0 ** 53   dif($x, $x)   ($t -> $t ; $t)   ($t *-> $t)   once(($t))   ignore(($t))   forall(member($A, $l), ($A > 0, $t))
         call(($t, !))   $A = !, call((member($B, $l), $A, $B > 1))   $x =@= $x   rational($x)   string($x)   ord_memberchk($i, [0, 2])
         catch((risky($i), $t), _, ($t))   catch(\+ risky($i), low(_), fail)   catch(($t, throw(t), fail ; $t), t, ($t))
         catch($R > 0, error(_, _), ($t))   phrase(([$x], ones(_)), $m, _)   maplist([$A]>>($A >= $i), $l)
@@ -121,7 +121,7 @@ PROLOG = Dialect(
     """),
     constants=lines('a   b   []   1   1.0   0.0   (-0.0)   true   f(1)   "s"   \'A b\'   [1]'),
     label_sets=[[0, 1, 2], [0, 1, 3], [-1, 0, 2], [0, 1, 2], [1, 2.5, "a"], [0, "b", Fraction(1, 2)], [1, 1.0, True]],
-    lengths=[2, 2, 3],
+    lengths=[2, 2, 2, 3],
     headers=lines(r"""
         %   %   %   %   :- use_module(library(apply)).   :- use_module(library(yall)).   :- use_module(library(apply_macros)).
         :- use_module(library(clpfd)).   :- set_prolog_flag(prefer_rationals, true).   :- set_prolog_flag(double_quotes, codes).
@@ -157,7 +157,7 @@ PROBLOG = Dialect(
     + lines(r"die($i, $N)   die($i, $N)   max_member($l, $N)   min_member($l, $N)   select_uniform(id, [$i, $i], $N, _)"),
     to_term=[*TO_TERM, "$N is $R", "atom_number($N, $i)", "select_weighted(w, [1, 3], [$x, $x], $N, _)"],
     constants=lines("a   b   []   1   1.0   0.0   true   f(1)   \"s\"   'A b'   [1]   '1'   10"),
-    label_sets=[[0, 1], [1, 2], [-1, 3], [0, 2], [0, 1, 2], [2.5, "a"], [0, "1"], [1, 1.0, True]],
+    label_sets=[[0, 1], [1, 2], [-1, 3], [0, 2], [2, 10], [2.5, "a"], [0, "1"], [1, 1.0], [1, True]],
     lengths=[2],
     headers=[":- use_module(library(lists)).\n:- use_module(library(apply))."],
     helpers=HELPERS

@@ -136,6 +136,14 @@ def test_a_table_lies_beside_the_rules_and_travels_with_them(rules, tmp_path):
         assert copy.deduce_all([["tea"], ["Ana's café"]]) == [30, 45]
 
 
+def test_a_cell_matches_an_atom_without_quotes():
+    sources = {
+        "a.plp": ":- csv_load('t.csv', t).\nlogic_forward(_, Y) :- t(tea, Y).",
+        "t.csv": "a,b\ntea,3\n",
+    }
+    assert load_kb(sources, [0], backend="problog").deduce([0]) == 3
+
+
 def test_problogs_asserted_facts_stay_in_their_own_program(rules):
     text = ":- use_module(library(assert)).\nseen(0).\nlogic_forward([X], Y) :- ( X = 1, assertz(seen(1)) ; X = 0 ), seen(Y)."
     first, second = (rules(text, [0, 1], backend="problog") for _ in range(2))

@@ -24,7 +24,7 @@ from random_logic import PROBLOG, PROLOG, RandomFile, spell
 
 SCALE = int(os.environ.get("ABLKIT_FUZZ", "1"))
 FIRST_SEED = int(os.environ.get("ABLKIT_SEED", "0"))
-FILES, PROGRAMS = 8 * SCALE, 25
+FILES, PROGRAMS = 4 * SCALE, 50
 
 pytestmark = pytest.mark.usefixtures("no_safety_net")
 
@@ -115,7 +115,8 @@ def run(backend, dialect, oracle, folder):
                 differences.append(
                     f"{where}\n{file.programs[query]}\n{str(error).splitlines()[:1]} at {traceback.extract_tb(error.__traceback__)[1].name}"
                 )
-    print(f"{backend}: {FILES * PROGRAMS} programs, {len(differences)} differences, {dict(tally)}")
+        done = (seed + 1 - FIRST_SEED) * PROGRAMS
+        print(f"{backend}: {done} programs, {len(differences)} differences, {dict(tally)}")
     assert not differences, "\n\n".join(differences[:30])
     assert tally["spaces compared"] > 0.5 * FILES * PROGRAMS
 

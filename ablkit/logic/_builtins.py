@@ -133,8 +133,7 @@ def _compare(
     b: Term,
 ) -> Branches | None:
     def test(branch: Branch, x: sym.Value, y: sym.Value) -> Branches:
-        symbolic = type(x) is sym.Expr or type(y) is sym.Expr
-        return branch.given(sym.binary(function, x, y)[0] if symbolic else function(x, y))
+        return branch.given(interpreter.database.compare(function, x, y))
 
     return _arithmetic(interpreter, branch, [a, b], test)
 

@@ -146,6 +146,13 @@ class Database(ABC):
         """Return what a pure built-in throws before any solution, if that is known."""
         return None
 
+    def compare(
+        self, function: Callable[[Any, Any], bool], a: sym.Value, b: sym.Value
+    ) -> sym.Value:
+        """Return when a comparison of `operator` holds between two numbers."""
+        symbolic = type(a) is sym.Expr or type(b) is sym.Expr
+        return sym.binary(function, a, b)[0] if symbolic else function(a, b)
+
     def finish(self, value: sym.Value) -> sym.Value:
         """Return the result of `is/2` as the engine stores it."""
         return value

@@ -378,6 +378,8 @@ def _as_body(goal: Term, env: dict[Var, Term]) -> Term:
     goal = walk(goal, env)
     if type(goal) is Struct and is_control(goal):
         return Struct(goal.name, tuple([_as_body(part, env) for part in goal.args]))
+    if sym.kind_of(goal) is not sym.Kind.OTHER:
+        raise RaisedError
     return goal
 
 

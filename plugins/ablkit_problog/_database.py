@@ -35,7 +35,7 @@ from ._engine import Engine, Formula, GuardedEngine, UnsafeError, running
 from ._inference import probabilities
 from ._package import problog
 from ._reading import Reader, directive
-from ._terms import as_stored, exact, from_problog
+from ._terms import CONNECTIVES, as_stored, exact, from_problog
 
 # Deterministic built-ins, which the engine can solve one instance at a time.
 _PURE = frozenset(
@@ -78,7 +78,7 @@ class ProbLogDatabase(Database):
         reader = Reader(kb.files)
         self._spellings = reader.spellings
         with sym.deep_recursion():
-            statements = list(reader.statements(kb.name))
+            statements = reader.statements()
             own = [
                 clause
                 for number, (statement, place) in enumerate(statements)
@@ -193,6 +193,8 @@ class ProbLogDatabase(Database):
         if _OUTPUT_AT.get(name) is not None:
             del inputs[_OUTPUT_AT[name]]  # type: ignore[arg-type]
         if name in _OUTPUT_AT and not all(map(is_ground, inputs)):
+            return None
+        if not names_in(goal).isdisjoint(CONNECTIVES):
             return None
         query = self._spellings.to_problog(goal)
         try:

@@ -24,7 +24,7 @@ from ablkit.logic import (
 
 from ._engine import is_safe_library
 from ._package import problog
-from ._tables import facts_of
+from ._tables import facts_of, statement_of
 from ._terms import Spellings, exact, from_problog
 
 _REFUSED = {
@@ -142,10 +142,16 @@ class Reader:
     def __init__(self, files: Sources) -> None:
         self._files = files
         self._seen: set[str] = set()
+        self._rows: list[tuple[Struct, str]] = []
         self.spellings = Spellings()
         self.modules: list[str] = []
 
-    def statements(self, name: str) -> Iterator[tuple[Any, str]]:
+    def statements(self) -> list[tuple[Any, str]]:
+        """Return every statement, with its place."""
+        written = list(self._file(self._files.main))
+        return written + [(statement_of(row, self.spellings), place) for row, place in self._rows]
+
+    def _file(self, name: str) -> Iterator[tuple[Any, str]]:
         """Yield the statements of a file, each with its place."""
         if name in self._seen:
             return
@@ -168,7 +174,7 @@ class Reader:
             return  # Only csv_load/2 is taken from it, and is read here.
         if functor(goal) == ("csv_load", 2) and all(map(_is_name, arguments(goal))):
             file, predicate = map(_text, arguments(goal))
-            yield from self._table(file, predicate, parent, place)
+            self._rows += [(row, place) for row in self._table(file, predicate, parent, place)]
             return
         wanted = arguments(goal)[:1] if functor(goal)[0] in _LOADING else split_list(goal)[0]
         if not wanted or not all(map(_is_name, wanted)):
@@ -178,15 +184,13 @@ class Reader:
         for file in wanted:
             name = self._files.find(_text(file), parent, place, (".pl", "", ".py"))
             if not name.endswith(".py"):
-                yield from self.statements(name)
+                yield from self._file(name)
             elif self._files.trusted:
                 self.modules.append(name)
             else:
                 raise self._files.refusal(f"{place}: the rules run the Python module {name}")
 
-    def _table(
-        self, file: str, predicate: str, parent: str, place: str
-    ) -> Iterator[tuple[Any, str]]:
+    def _table(self, file: str, predicate: str, parent: str, place: str) -> Iterator[Struct]:
         files = self._files
         if files.folder is None and not files.holds(file, parent):
             # As in ProbLog, a program that is given as text has its tables in the current folder.
@@ -194,11 +198,7 @@ class Reader:
                 raise files.refusal(f"{place}: csv_load/2 reads {file}, which was not saved")
             files = Sources(files.main, files.texts, Path.cwd())
         name = files.find(file, parent, place, ("",))
-        for fact in facts_of(name, files.read(name), predicate):
-            for cell in fact.args:
-                if type(cell) is str:
-                    self.spellings.record(self.spellings.spell(cell, 0), 0)
-            yield self.spellings.to_problog(fact), place
+        return facts_of(name, files.read(name), predicate)
 
     def _check(self, statement: Any, place: str) -> None:
         """Refuse what would be ignored, or would read files that are not kept."""

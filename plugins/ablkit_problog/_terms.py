@@ -16,6 +16,8 @@ from ._package import problog
 _BARE = re.compile(r"[a-z]\w*", re.ASCII)
 # ProbLog unifies by spelling, with the quotes left out: '1' with 1, and '[]' with [].
 _NUMERAL = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?|\[\]")
+CONNECTIVES = frozenset({",", ";", "\\+"})
+"""ProbLog builds terms of special classes for these operators, and plain ones for their names."""
 _numeral = functools.cache(Numeral)
 
 
@@ -39,7 +41,7 @@ class Spellings:
         first = self._first.setdefault(key, written)
         if arity == 0:
             return first
-        if first != written:
+        if first != written or key[0] in CONNECTIVES:
             self.ambiguous.append(key)
         return written
 
@@ -47,7 +49,7 @@ class Spellings:
         """Return the name that ProbLog is given for one of ours."""
         if (name, arity) in self._first:
             return self._first[name, arity]
-        return name if _BARE.fullmatch(name) else "'" + name.replace("'", "\\'") + "'"
+        return name if _BARE.fullmatch(name) else quoted(name)
 
     def to_problog(self, term: Term) -> Any:
         """Convert a term."""
@@ -67,6 +69,11 @@ class Spellings:
         if type(term) is Fraction:
             raise KnowledgeError(f"ProbLog has no rational numbers, such as {term}.")
         return logic.Constant(f'"{term.value}"' if type(term) is Text else term)
+
+
+def quoted(name: str) -> str:
+    """Return a name in quotes."""
+    return "'" + name.replace("'", "\\'") + "'"
 
 
 def name_of(written: str) -> str:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
+import sys
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
@@ -13,6 +15,8 @@ from ablkit.logic import RING, Functor, Operation, on_integers
 
 # Larger powers are left to the engine, which bounds their size.
 _MAX_EXPONENT = 4096
+# Floats hold every integer up to this.
+_MAX_EXACT = 2**53
 
 
 def _divide(a: Any, b: Any) -> Any:
@@ -75,6 +79,39 @@ def _finite(operation: Operation) -> Operation:
 def _to_integer(function: Callable[[Any], int]) -> Operation:
     rounding = _numeric(function)
     return lambda x: (x, False) if sym.kind_of(x) is sym.Kind.INT else rounding(x)
+
+
+def may_round(a: sym.Value, b: sym.Value) -> bool:
+    """Tell whether a comparison may be between a float and a number that no float equals."""
+    return (_may_be_float(a) and not _fits_a_float(b)) or (
+        _may_be_float(b) and not _fits_a_float(a)
+    )
+
+
+def _may_be_float(value: sym.Value) -> bool:
+    if sym.kind_of(value) is sym.Kind.INT or sym.applied(value, Fraction):
+        return False
+    values = sym.values_of(value)
+    return values is None or float in map(type, values)
+
+
+def _fits_a_float(value: sym.Value) -> bool:
+    values = sym.bounds(value) if sym.kind_of(value) is sym.Kind.INT else sym.values_of(value)
+    return values is not None and all(
+        type(x) is float or (type(x) is int and abs(x) <= _MAX_EXACT) for x in values
+    )
+
+
+@functools.cache
+def after_rounding(function: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
+    """Return a comparison that turns both numbers into floats if one is."""
+
+    def compare(a: Any, b: Any) -> bool:
+        if float in (type(a), type(b)) and max(abs(a), abs(b)) <= sys.float_info.max:
+            return function(float(a), float(b))
+        return function(a, b)
+
+    return compare
 
 
 OPERATIONS: dict[Functor, Operation] = {

@@ -5,10 +5,12 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from ablkit import symbolic as sym
+from ablkit.exceptions import UnsupportedError
 from ablkit.logic import (
     Clause,
     Database,
@@ -26,7 +28,7 @@ from ablkit.logic import (
     to_term,
 )
 
-from ._arithmetic import OPERATIONS
+from ._arithmetic import OPERATIONS, after_rounding, may_round
 from ._engine import RulesError
 from ._session import Session
 from ._wire import as_term, write
@@ -99,6 +101,18 @@ class SwiDatabase(Database):
     def follows(self, predicate: Functor) -> bool:
         """Accept all but the namesakes that the program imports from other libraries."""
         return predicate not in self._foreign
+
+    def compare(
+        self, function: Callable[[Any, Any], bool], a: sym.Value, b: sym.Value
+    ) -> sym.Value:
+        """Compare as the engine does: older versions round a number that meets a float."""
+        if not may_round(a, b):
+            return super().compare(function, a, b)
+        if not self.operations:
+            raise UnsupportedError("a comparison with a float, after set_prolog_flag/2")
+        if not self._remembered("( 1r10 =:= 0.1 -> R = 1 ; R = 0 )"):
+            return super().compare(function, a, b)
+        return sym.apply(after_rounding(function), (a, b), sym.Kind.BOOL)
 
     def compute(self, name: str, *args: Any) -> Any:
         """Evaluate with `is/2`."""
