@@ -189,6 +189,8 @@ def test_the_constants_are_those_that_the_rules_spell_out(rules, backend):
         "loop :- loop.\nlogic_forward(_, 0) :- catch_with_backtrace(loop, _, true).",
         "grow(L) :- grow([a|L]), true.\nlogic_forward(_, 0) :- catch(grow([]), _, true).",
         "logic_forward(_, 0) :- catch(length(_, 500000000), _, true).",
+        "square(A) :- B is A * A, square(B).\nlogic_forward(_, 0) :- square(3).",
+        "twice(T) :- twice(f(T, T)).\nlogic_forward(_, 0) :- twice(_).",
         "logic_forward(_, 0) :- sleep(1000).",
         ":- repeat, catch((repeat, fail), _, fail).\nlogic_forward(_, 0).",
         ":- initialization((repeat, fail)).\nlogic_forward(_, 0).",

@@ -116,7 +116,9 @@ def run(backend, dialect, oracle, folder):
                     f"{where}\n{file.programs[query]}\n{str(error).splitlines()[:1]} at {traceback.extract_tb(error.__traceback__)[1].name}"
                 )
         done = (seed + 1 - FIRST_SEED) * PROGRAMS
-        print(f"{backend}: {done} programs, {len(differences)} differences, {dict(tally)}")
+        print(
+            f"{backend}: {done} programs, {len(differences)} differences, {dict(tally)}", flush=True
+        )
     assert not differences, "\n\n".join(differences[:30])
     assert tally["spaces compared"] > 0.5 * FILES * PROGRAMS
 

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ablkit import symbolic as sym
+from ablkit.exceptions import UnsupportedError
 
 from ._database import Database, Functor, Operation
 from ._terms import Bindings, Struct, Term, reduced, walk
@@ -48,6 +49,8 @@ _ON_INTEGERS: dict[Functor, Operation] = {
     (">>", 2): on_integers(_operator(operator.rshift)),
     ("<<", 2): on_integers(_operator(operator.lshift)),
 }
+# One step on larger integers takes longer than the work limit allows for.
+_MAX_BITS = 1 << 16
 _FAST = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 
 
@@ -69,6 +72,8 @@ def evaluate(term: Term, env: Bindings, database: Database, failures: list[Failu
     if type(term) is Struct and term.args:
         name = term.name
         args = tuple([evaluate(arg, env, database, failures) for arg in term.args])
+        if any(map(_is_huge, args)):
+            raise UnsupportedError("arithmetic on huge integers")
         if name in _FAST and len(args) == 2 and type(args[0]) is type(args[1]) is int:
             return _FAST[name](*args)
         value, fails = _apply(database, name, args)
@@ -91,6 +96,12 @@ def _apply(
         if key in operations and (outcome := operations[key](*args)) is not None:
             return outcome
     return sym.lift(partial(database.compute, name), *args)
+
+
+def _is_huge(value: sym.Value) -> bool:
+    if type(value) is sym.Expr:
+        return max(value.hi, -value.lo).bit_length() > _MAX_BITS
+    return type(value) is not float and value.numerator.bit_length() > _MAX_BITS
 
 
 def _number(value: Any) -> Any:

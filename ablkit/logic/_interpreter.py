@@ -38,6 +38,8 @@ from ._terms import (
 _MAX_DEPTH = 1500
 # What steps cost of `Limits.work`, in about microseconds.
 _CLAUSE_COST, _GOAL_COST, _INSTANCE_COST, _ENGINE_COST = 4, 6, 8, 200
+# A term that doubles with each call soon has more compounds than this.
+_MAX_SIZE = 200_000
 _THROWN = "$thrown"
 
 Loss = tuple[sym.Value, sym.Reason]
@@ -262,7 +264,7 @@ class Interpreter:
             if outcome is None:
                 raise RaisedError("left recursion")
             return outcome
-        if self._depth > _MAX_DEPTH:
+        if self._depth > _MAX_DEPTH or (type(goal) is Struct and goal.size > _MAX_SIZE):
             raise RaisedError("recursion that does not seem to end")
         saved = self._lost, self._place, self._depth
         self._table[key], self._lost, self._depth = None, [], self._depth + 1

@@ -60,14 +60,15 @@ CONS = "[|]"
 class Struct:
     """A compound term. Terms with the same `shape` differ only in atoms and numbers."""
 
-    __slots__ = ("_hash", "args", "ground", "name", "shape", "support")
+    __slots__ = ("_hash", "args", "ground", "name", "shape", "size", "support")
 
     def __init__(self, name: str, args: tuple[Term, ...]) -> None:
         self.name, self.args = name, args
-        ground, support, shape = True, 0, hash(name)
+        ground, support, shape, size = True, 0, hash(name), 1
         for arg in args:
             kind = type(arg)
             if kind is Struct:
+                size += arg.size
                 ground &= arg.ground
                 support |= arg.support
                 shape = hash((shape, arg.shape))
@@ -77,7 +78,7 @@ class Struct:
             else:
                 support |= arg.support if kind is sym.Expr else 0
                 shape = hash((shape, 0))
-        self.ground, self.support, self.shape = ground, support, shape
+        self.ground, self.support, self.shape, self.size = ground, support, shape, size
         self._hash = hash((name, args))
 
     def __hash__(self) -> int:

@@ -16,6 +16,8 @@ from ablkit.exceptions import KnowledgeError
 
 from ._package import problog
 
+# A job that has had less of the processor than this was suspended, and is not yet endless.
+_LEAST_SHARE = 0.25
 # between/3 and length/2 build all their results in one step, at about 1 kB each.
 _MAX_ITEMS = 500_000
 _LOADERS = frozenset({"consult", "_consult", "use_module", "_use_module", "."})
@@ -35,16 +37,17 @@ class UnsafeError(Exception):
 
 
 class _Clock:
-    """The processor time of a grounding. Steps are no measure: they slow down as terms grow."""
+    """The time of a grounding. Steps are no measure of work: they slow down as terms grow."""
 
     def start(self, seconds: float) -> None:
         self._seconds = seconds
-        self._earliest = time.monotonic() + seconds
-        self._end = time.thread_time() + seconds
+        self._end = time.monotonic() + seconds
+        self._processor_start = time.thread_time()
 
     def check(self) -> None:
-        # The wall clock is much quicker to read, and is never behind.
-        if time.monotonic() > self._earliest and time.thread_time() > self._end:
+        if time.monotonic() < self._end:
+            return
+        if time.thread_time() - self._processor_start > _LEAST_SHARE * self._seconds:
             raise KnowledgeError(
                 f"no answer within {self._seconds:g} seconds, perhaps from endless recursion "
                 "(see Limits.seconds)"

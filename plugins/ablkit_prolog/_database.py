@@ -57,6 +57,8 @@ _UPDATES = frozenset({"assert", "asserta", "assertz", "retract", "retractall", "
 _STANDARD_LIBRARIES = frozenset({"aggregate", "apply", "dif", "lists", "pairs", "yall"})
 _FLAGS_WITHOUT_MEANING = frozenset({"stack_limit", "table_space", "verbose", "verbose_load"})
 _BUILTIN_INFERENCES = 1_000_000
+# An atom that doubles with each call soon passes this.
+_MAX_GOAL_LENGTH = 100_000
 _MAX_REMEMBERED = 65_536
 
 
@@ -122,10 +124,11 @@ class SwiDatabase(Database):
 
     def delegate(self, goal: Term) -> list[Term] | None:
         """Find all solutions with the engine."""
-        if not _is_repeatable(goal):
+        text = write(goal)
+        if len(text) > _MAX_GOAL_LENGTH or not _is_repeatable(goal):
             return None
         try:
-            answers = self.session.ask(f"solutions({write(goal)},{_BUILTIN_INFERENCES},R)")
+            answers = self.session.ask(f"solutions({text},{_BUILTIN_INFERENCES},R)")
         except RulesError:
             return None
         return list(map(as_term, answers))

@@ -34,7 +34,12 @@ stopped(How, Text) :-
     nb_getval(ablkit_row, Row),
     (   Row == none -> send([How, Text]) ; send([How, Text, Row]) ).
 
-halted :- catch(stopped(halted, 'the rules call halt'), _, true).
+% SWI-Prolog aborts, with status 134, when it cannot allocate memory.
+halted :-
+    (   current_prolog_flag(exit_status, 134)
+    ->  explain(error(resource_error(memory), _), Text)
+    ;   Text = 'the rules call halt' ),
+    catch(stopped(halted, Text), _, true).
 
 % Tells Python now and then that the work moves on. A long silence means endless rules.
 alive :-
