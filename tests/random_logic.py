@@ -1,7 +1,7 @@
 """Seeded random logic programs, many to a file.
 
 A template's holes are filled anew each time: `$i` an integer, `$e` an integer expression, `$f`
-any numeric one, `$x` any term, `$l` and `$m` lists of integers and of terms, `$t` a test, `$g` a
+any numeric one, `$x` any term, `$v` one in a variable, `$l` and `$m` lists of integers and of terms, `$t` a test, `$g` a
 goal that binds `$N`, the new variable. `$A` to `$C` are variables of this use alone.
 """
 
@@ -41,7 +41,7 @@ NUMBERS = lines(r"""
     $e / 2   $f / 4   $f + $f   $f - $f   $f * $f   - $f   abs($f)   float($e)   $i * 0.1   $i / (abs($i) + 1)
     min($f, $f)   max($f, $f)   sqrt(abs($i))   $f ** 2   pi * $i   $i + 0.5   $e / 3
 """)
-RISKY = lines(r"$e / $i   $e // $i   $e mod $i   $e rem $i   $f / $f   $x + 1   1 << $i   2 ** $i")
+RISKY = lines(r"$e / $i   $e // $i   $e mod $i   $e rem $i   $f / $f   $v + 1   1 << $i   2 ** $i")
 TESTS = lines(r"""
     $e < $i   $e =< $i   $e > $i   $e >= $i   $e =:= $i   $e =\= $i   $f < $f   $f =:= $f   $f >= $i
     $x = $x   $x \= $x   $x == $x   $x \== $x   $x @< $x   $x @=< $x   $i @> $i   $i * 1 @>= $i * 2   $i @< 10
@@ -203,6 +203,8 @@ class Body:
         dialect, pick = self.dialect, self.pick
         if kind == "i":
             return pick([*self.integers * 3, *self.integers[-1:] * 2, pick("0123")])
+        if kind == "v":
+            return pick(self.terms)
         if kind == "x":
             return pick([*self.terms * 2, *self.integers, pick(dialect.constants)])
         if kind in "lm":
