@@ -252,3 +252,11 @@ def test_chess_is_learned_from_attacks(tau):
         boards.X, boards.y
     )
     assert concept_accuracy(fitted, boards.X, boards.concepts) > 0.97
+
+
+def test_tau_shrinks_the_space_where_the_targets_show_a_phases_examples(four):
+    X, y, _ = toy()
+    first, last = quick(four, tau=2).fit(X, y).phases_
+    # Sums of 0 and 1 need only the first two labels, and a sum of 2 mostly needs more.
+    assert first["examples"] == np.count_nonzero(y <= 1)
+    assert first["log10_size"] <= np.log10(2) < last["log10_size"]

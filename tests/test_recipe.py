@@ -1,13 +1,19 @@
-"""The first steps' extra instances, for targets that say much about few positions."""
+"""What a fit adds to the bare loop: hints, step sizes, smoothing, recalibration and naming."""
+
+import warnings
 
 import numpy as np
 import pytest
+import torch
+from sklearn.linear_model import LogisticRegression
 
 from ablkit import load_kb
 from ablkit.datasets import add
 from ablkit.perception import mlp
-from ablkit.training import Data, TrainingSet, find_hints
-from helpers import may_not_learn, quick, toy
+from ablkit.training import Data, TrainingSet, find_hints, strength_of
+from ablkit.training._recipe import best_names
+from ablkit.exceptions import InexactWarning
+from helpers import blobs, may_not_learn, quick, toy
 
 KB = load_kb(add, range(10))
 
@@ -54,3 +60,77 @@ def test_only_an_open_batch_size_is_rounded_up_to_two_long_examples(batch_size, 
     net = mlp(10, batch_size=batch_size)
     fitted = quick(KB, net, warm_up=0, max_epochs=1).fit(X, y)
     assert set(fitted.perception_.history[0, "batches", :, "train_batch_size"]) == {instances}
+
+
+def strength(rule, labels, Z):
+    y = list(map(rule, Z.tolist()))
+    examples = TrainingSet(load_kb(rule, labels), Data(Z[..., None], None, len(labels)), y)
+    return strength_of(examples, np.arange(len(y)))
+
+
+def test_strength_is_what_a_blind_model_cannot_guess():
+    rng = np.random.default_rng(0)
+    bits, ample = rng.integers(2, size=(400, 20)), 0.4 * 20 * np.log(2)
+    assert strength(tuple, (0, 1), bits[:, :3]) == 1
+    assert strength(lambda z: True, (0, 1), bits) == pytest.approx(0)
+    assert strength(lambda z: sum(z) % 2, (0, 1), bits) == pytest.approx(np.log(2) / ample, rel=0.05)
+    # Under flat predictions, a bag with no positive would seem to say everything.
+    rare = (rng.random((400, 20)) < 0.034).astype(int)
+    assert strength(max, (0, 1), rare) == pytest.approx(np.log(2) / ample, rel=0.1)
+
+
+def test_weak_targets_get_smaller_steps_unless_the_user_set_them():
+    X, y, _ = toy(100, 32)
+    nets = mlp(4), mlp(4, lr=4e-3, batch_size=64), mlp(4).set_params(lr=4e-3, batch_size=64)
+    fits = [quick(load_kb(sum, range(4)), net).partial_fit(X, y) for net in nets]
+    rates = [fit.perception_.optimizer_.param_groups[0]["lr"] for fit in fits]
+    steps = [fit.history_[0]["step"] for fit in fits]
+    assert 2 * rates[0] < rates[1] == rates[2] == 1e-3
+    assert steps[0] < steps[1] == steps[2] == 50
+
+
+@may_not_learn
+@pytest.mark.parametrize("smoothing", [None, 0.3])
+def test_a_target_that_teaches_nothing_moves_nothing(smoothing):
+    X, _, Z = toy(100)
+    net = mlp(4, max_epochs=2).fit(np.float32(X[:, 0]), Z[:, 0])
+    estimator = quick(load_kb(lambda z: True, range(4)), net, label_smoothing=smoothing)
+    after = estimator.fit(X, [True] * 100).perception_.module_.parameters()
+    assert all(map(torch.equal, net.module_.parameters(), after))
+
+
+def test_smoothing_has_left_the_net_itself_by_the_end(four):
+    X, y, _ = toy()
+    fitted = quick(four, max_epochs=20).fit(X, y)
+    own = fitted.perception_.module_(torch.tensor(X[:, 0])).softmax(dim=1).detach().numpy()
+    np.testing.assert_allclose(own, fitted.predict_concept_proba(X)[:, 0], atol=1e-6)
+    assert own.max(axis=1).mean() > 0.98
+    assert fitted.history_[10]["loss"] > 0.5
+
+
+@may_not_learn
+@pytest.mark.parametrize("model", [mlp(2, module__width=24), LogisticRegression(C=0.01)])
+def test_rare_positives_are_learned_from_counts_over_large_bags(model):
+    Z = (np.random.default_rng(0).random((200, 64)) < 0.1).astype(int)
+    X = blobs(Z, 2)
+    fitted = quick(load_kb(sum, (0, 1)), model, max_epochs=6).fit(X, Z.sum(axis=1))
+    assert (fitted.predict_concepts(X) == Z).mean() > 0.98
+
+
+@pytest.mark.parametrize(("rule", "renamed"), [(lambda z: z[0] == z[1], True), (sum, False)])
+def test_classes_are_renamed_after_known_labels_only_if_the_targets_allow(four, rule, renamed):
+    X, y, Z = toy()
+    learner = quick(four).fit(X, y)._fitted.learner
+    examples = TrainingSet(load_kb(rule, range(4)), Data(X, None, 4), list(map(rule, Z.tolist())))
+    known = examples.read_labelled(np.eye(4), [1, 2, 0, 3], None)
+    learner.rename(best_names(examples, np.arange(300), learner, known))
+    names = learner.predict(known.instances).argmax(axis=1).tolist()
+    assert names == ([1, 2, 0, 3] if renamed else [0, 1, 2, 3])
+
+
+def test_an_inexact_route_is_announced_once():
+    X, y, _ = toy(40)
+    estimator = quick(load_kb(sum, range(4), route="search"), max_epochs=1)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        estimator.partial_fit(X, y).partial_fit(X, y)
+    assert [w.category for w in caught].count(InexactWarning) == 1

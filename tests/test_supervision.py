@@ -218,7 +218,7 @@ def write_cases(folder, rows):
     cases = [
         [
             {"ah": ah, "sentence": "甲。", "label": [], "file": "private"},
-            {"ah": ah, "sentence": ah, "label": ["x"]},
+            {"ah": ah, "sentence": ah, "label": ["x", "again"]},
         ]
         for ah in ("案2", "案1")
     ]
@@ -245,6 +245,8 @@ def test_the_sentencing_loader(tmp_path, separator):
         [6, 4.5],
     )
     assert split.concepts.tolist() == [[1, 0, 0, 0, 0, 0, 0, 0, 1], [0, 1, 0, 0, 0, 0, 0, 0, 0]]
+    _, (sentences, stated) = datasets.load_labelled_sentences(tmp_path, "test")
+    assert (sentences, np.argwhere(stated).tolist()) == (["甲。", "案2"], [[1, 3]])
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from ._chess import PIECES, any_attack, make_chess
 from ._equations import ADDITION_TABLE, SYMBOLS, equation_kb, make_equations
 from ._formulas import FORMULA_SYMBOLS, evaluate_formula, make_formulas
 from ._images import Images, fetch_images
-from ._sentencing import FACTORS, load_sentencing, sentence, sentencing_kb
+from ._sentencing import FACTORS, load_labelled_sentences, load_sentencing, sentence, sentencing_kb
 
 __all__ = [
     "ADDITION_TABLE",
@@ -24,6 +24,7 @@ __all__ = [
     "evaluate_formula",
     "fetch_images",
     "load_digit_sums",
+    "load_labelled_sentences",
     "load_sentencing",
     "make_addition",
     "make_chess",

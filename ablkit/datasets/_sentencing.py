@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray as Array
 
 from ablkit.knowledge import Gaussian, KnowledgeBase, load_kb
 from ablkit.training import Examples
@@ -65,22 +66,41 @@ def load_sentencing(folder: str | os.PathLike[str], part: str = "train") -> Spli
     Each instance is a judgment's text, its context is the amount, and its target the months.
     The file names, which hold people's names, are not kept.
     """
+    return _load(folder, part)[0]
+
+
+def load_labelled_sentences(
+    folder: str | os.PathLike[str], part: str = "labelled"
+) -> list[tuple[list[str], Array]]:
+    """Return for each case of `load_sentencing` its sentences, and the factors that each states.
+
+    Those of the labelled cases, joined, suit `fit(..., labelled=...)`.
+    """
+    return _load(folder, part)[1]
+
+
+def _sentences_by_case(path: Path) -> dict[str, list[tuple[list[str], Array]]]:
+    cases = defaultdict(list)
+    for number, line in enumerate(_lines(path), 1):
+        try:
+            if line.strip():
+                entries = json.loads(line)
+                texts = [entry["sentence"].replace("\n", " ") for entry in entries]
+                stated = [[name in entry.get("label", ()) for name in FACTORS] for entry in entries]
+                cases[entries[0]["ah"].strip()].append((texts, np.array(stated, int)))
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            raise ValueError(
+                f"{path.name}:{number}: expected a list of objects with 'ah' and 'sentence' "
+                f"({error!r})."
+            ) from None
+    return cases
+
+
+def _load(folder: str | os.PathLike[str], part: str) -> tuple[Split, list[tuple[list[str], Array]]]:
     if part not in _PARTS:
         raise ValueError(f"part must be one of {list(_PARTS)}, not {part!r}.")
     table, documents = (Path(folder, _PARTS[part] + ending) for ending in (".csv", ".json"))
-    texts: dict[str, list[str]] = defaultdict(list)
-    for number, line in enumerate(_lines(documents), 1):
-        try:
-            if line.strip():
-                sentences = json.loads(line)
-                texts[sentences[0]["ah"].strip()].append(
-                    "\n".join(entry["sentence"] for entry in sentences)
-                )
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
-            raise ValueError(
-                f"{documents.name}:{number}: expected a list of objects with 'ah' and 'sentence' "
-                f"({error!r})."
-            ) from None
+    texts = _sentences_by_case(documents)
     lines, rows = _lines(table), []
     reader = csv.DictReader(lines, delimiter=max(",;\t", key="".join(lines[:1]).count))
     reader.fieldnames = [name.strip().lower() for name in reader.fieldnames or ()]
@@ -111,8 +131,9 @@ def load_sentencing(folder: str | os.PathLike[str], part: str = "train") -> Spli
         )
     if not rows:
         raise ValueError(f"{table.name} holds no cases.")
-    instances, amounts, months, concepts = map(list, zip(*rows, strict=True))
-    return Split(Examples(instances, context=amounts), np.array(months), np.array(concepts))
+    cases, amounts, months, concepts = map(list, zip(*rows, strict=True))
+    examples = Examples(["\n".join(sentences) for sentences, _ in cases], context=amounts)
+    return Split(examples, np.array(months), np.array(concepts)), cases
 
 
 def _lines(path: Path) -> list[str]:

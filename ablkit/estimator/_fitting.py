@@ -20,6 +20,7 @@ from ablkit.knowledge import KnowledgeBase
 from ablkit.training import (
     Data,
     EarlyStopping,
+    Labelled,
     Learner,
     Phase,
     Run,
@@ -35,7 +36,9 @@ _SAMPLED_INSTANCES = 1024
 _ROUNDS = 12  # The epochs of a classifier.
 _SMOOTHING = 0.2
 _WARM_UP = 1 / 3  # Of a fit. Boolean targets, as in chess, need this long to take hold.
-_HINT_STEPS = 40  # By then a net has chosen its labels.
+_FIRST_STEPS = 40  # By then a fresh net has chosen which way to go.
+_FEW_EACH = 3  # With more known instances of each label, no class is named wrongly.
+_SELF_SUPPORTING = 0.5  # Stronger targets hold classes apart with no help from known labels.
 _FEW = 16  # So few examples, as in one call of partial_fit, may share a target by chance.
 
 
@@ -149,9 +152,8 @@ class Fit:
             examples.kb, examples.observations, self._params.tau, self._scheduling_labels, predict
         )
         schedule, usual_steps = self._schedule(task, learner, np.sort(shuffled), strength)
-        recipe = self._recipe(
-            learner, usual_steps, schedule, strength, labelled, shuffled, held_out
-        )
+        split = held_out, shuffled
+        recipe = self._recipe(learner, schedule.per_epoch, usual_steps, strength, labelled, split)
         sample = np.sort(shuffled[: max(1, round(_SAMPLED_INSTANCES / data.sizes.mean()))])
         outlook = training.Outlook(
             data.instances(sample),
@@ -210,38 +212,48 @@ class Fit:
     def _recipe(
         self,
         learner: Learner,
-        usual_steps: int,
-        schedule: Schedule,
+        per_epoch: int,
+        steps: int,
         strength: float,
-        labelled: Any,
-        shuffled: Array,
-        held_out: Array,
+        labelled: Labelled | None,
+        split: tuple[Array, Array],
     ) -> training.Recipe:
-        options, nets = self._params, learner.nets
+        options, nets, (held_out, shuffled) = self._params, learner.nets, split
         before = self._earlier.history[-1]["step"] if self._earlier and self._earlier.history else 0
         is_fresh = not any(net.is_pretrained for net in nets)
+        begins = is_fresh and self._earlier is None and not self._is_online
         if options.warm_up == "auto":
-            warm_up = int(_WARM_UP * usual_steps) if is_fresh else 0
+            warm_up = int(_WARM_UP * steps) if is_fresh else 0
         else:
-            warm_up = math.ceil(options.warm_up * schedule.per_epoch)
-        begins = is_fresh and not (self._earlier or self._is_online or labelled)
-        hint_steps = min(_HINT_STEPS, usual_steps // 8, warm_up) if begins else 0
+            warm_up = math.ceil(options.warm_up * per_epoch)
+
+        rehearsed, pause, naming_step = labelled, range(0), None
+        first_steps = min(_FIRST_STEPS, steps // 8, warm_up) if begins else 0
+        if first_steps and labelled is None:
+            rehearsed = training.find_hints(self.examples, shuffled)
+            pause = range(first_steps, steps)
+        elif first_steps and labelled is not None and nets == [learner] and nets[0].is_built_in:
+            is_few = len(labelled) <= _FEW_EACH * self.examples.n_labels
+            if is_few and strength > _SELF_SUPPORTING and options.n_concepts is None:
+                naming_step = min(warm_up, steps // 2)
+                pause = range(first_steps, naming_step)
+
         smoothing = options.label_smoothing
         if smoothing is None:
             # It erases whatever the targets do not teach again, and a fit that may stop early
             # gives it no time to fade.
-            is_safe = begins and strength == 1 and len(held_out) == 0
+            is_safe = begins and strength == 1 and labelled is None and len(held_out) == 0
             smoothing = _SMOOTHING if is_safe and all(net.is_built_in for net in nets) else 0.0
         may_collapse = labelled is None and self._may_collapse()
         balanced = {None: warm_up * may_collapse, False: 0, True: math.inf}[options.balance]
         return training.Recipe(
             steps_before=before,
-            horizon=usual_steps if self._is_online else before + usual_steps,
+            horizon=steps if self._is_online else before + steps,
             warm_up=warm_up,
             balanced_steps=balanced,
-            hints=training.find_hints(self.examples, shuffled) if hint_steps else None,
-            hint_steps=hint_steps,
-            labelled=labelled,
+            rehearsed=rehearsed,
+            pause=pause,
+            naming_step=naming_step,
             smoothing=smoothing,
             target_noise=options.target_noise,
             in_rounds=not nets,

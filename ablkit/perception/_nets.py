@@ -17,6 +17,7 @@ from ._text import TextEncoder
 
 _MIN_STEPS, _MAX_EPOCHS = 600, 200
 _ONLINE_RATE = 0.25
+_FINE_TUNING = 1 / 8  # The full rate would shake out whatever the targets do not teach again.
 _SMALLEST_SCALE = 1 / 8
 
 
@@ -46,6 +47,7 @@ class OneCycle(Callback):
             factor = min(done / self.warmup, (1 - done) / (1 - self.warmup))
         if getattr(net, "scale_lr", False):
             factor *= _step_scale(getattr(net, "strength_", 1.0))
+            factor *= _FINE_TUNING if getattr(net, "is_pretrained_", False) else 1
         for group in net.optimizer_.param_groups:
             if group["lr"] != group.get("scheduled_lr", group["lr"]):  # It was set since.
                 group["initial_lr"] = group["lr"]
@@ -66,7 +68,8 @@ class TunedNet(NeuralNetClassifier):
 
     `batch_size=None` is up to 128 instances, or the module's `largest_batch`: fewer for small
     data, and more for weak targets. `max_epochs=None` is `min_epochs`, or as many as make 600
-    steps. With `scale_lr`, weak targets also lower the rate; setting `lr` turns that off.
+    steps. With `scale_lr`, weak targets and pretrained weights lower the rate; setting `lr`
+    turns that off.
 
     The rate follows `OneCycle`, unless `callbacks` holds a scheduler or
     `callbacks__schedule=None`.

@@ -24,7 +24,7 @@ from ._net_state import get_net_state, set_net_state
 from ._recipe import Recipe, find_hints, strength_of
 from ._schedule import Schedule
 from ._supervision import check_concepts, check_targets
-from ._training_set import TrainingSet, predict
+from ._training_set import Labelled, TrainingSet, predict
 
 __all__ = [
     "Batch",
@@ -32,6 +32,7 @@ __all__ = [
     "Data",
     "EarlyStopping",
     "Examples",
+    "Labelled",
     "Learner",
     "Outlook",
     "Phase",

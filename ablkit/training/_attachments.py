@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from ._interfaces import group_evidence
-from ._loop import Row, Run, floored
+from ._loop import Row, Run
+from ._recipe import floored
 
 Steps = Iterator[Row | None]
 

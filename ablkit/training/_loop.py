@@ -19,7 +19,7 @@ from numpy.typing import NDArray as Array
 from ._data import Instances
 from ._interfaces import Batch, Phase, Selector, Task
 from ._learner import Learner, Lesson
-from ._recipe import Recipe, WarmUp, recalibrated, trust
+from ._recipe import Recipe, WarmUp, best_names, floored, recalibrated, trust
 from ._schedule import Schedule
 from ._training_set import TrainingSet
 
@@ -29,7 +29,6 @@ _MEANS = "loss", "consistent", "unexplained", "unfinished", "warm_up"
 _REHEARSED = 1 / 4  # Labelled instances in a step, as a share of the others.
 _SMOOTHING_FADES = 0.6, 0.85  # Between these shares of a fit, so that its end calibrates.
 _SAME = 1e-9  # Probabilities this close differ only by rounding.
-_LEAST_LIKELY = -10.0  # For each position, so that no single wrong target decides a mean.
 
 
 @dataclass(eq=False)
@@ -73,17 +72,18 @@ class Run:
     # One step
 
     def _perceive(self, index: Array) -> Array:
-        """Run the model over some examples, together with the instances to rehearse.
+        """Run the model over some examples, and on some instances to rehearse.
 
-        Labelled instances join every step, so that even a few are never drowned out.
-        Without any, hints may join the first steps.
+        Labelled instances join the steps, so that even a few are never drowned out.
         """
         self._clock = time.perf_counter()
-        data, recipe = self.examples.data, self.recipe
+        data, recipe, extra = self.examples.data, self.recipe, self.recipe.rehearsed
+        if extra is not None and self.step == recipe.naming_step:
+            order = best_names(self.examples, self.schedule.examples, self.learner, extra)
+            self.learner.nets[0].rename(order)
         instances = self._instances = data.instances(index)
-        extra = recipe.labelled or (recipe.hints if self.step < recipe.hint_steps else None)
         self._rehearsed = None
-        if extra is not None:
+        if extra is not None and self.step not in recipe.pause:
             count = 1 + int(_REHEARSED * len(instances.positions))
             more, self._rehearsed = extra.draw(len(extra) if recipe.in_rounds else count, self._rng)
             instances = Instances.join([instances, more])
@@ -240,8 +240,3 @@ class Run:
         self.step = len(self.history) * self.schedule.per_epoch
         if state["kb"] is not None:
             self._use(self.examples.with_rules(state["kb"]))
-
-
-def floored(log_likelihood: Array, batch: Batch) -> Array:
-    """Bound how unlikely each example of a batch may be."""
-    return np.maximum(log_likelihood, _LEAST_LIKELY * batch.observations.lengths)

@@ -112,6 +112,7 @@ class NetLearner(Learner):
             group.setdefault("initial_lr", group["lr"])  # A scheduler that joins late needs it.
         net.callbacks_ = [entry for entry in net.callbacks_ if not is_accuracy(*entry)]
         net.planned_steps_, net.strength_ = outlook.steps, outlook.strength
+        net.is_pretrained_ = self.is_pretrained
         is_linear = self.is_built_in and type(net.criterion_) is nn.CrossEntropyLoss
         self._damping = 1 - outlook.strength if is_linear else 0.0
         self._describe_output()
@@ -226,9 +227,18 @@ class NetLearner(Learner):
     def finish(self, hurried: bool) -> None:
         """Tell the callbacks, and drop what the last step held."""
         self._pass = self._seen = self.model.planned_steps_ = None
-        self.model.strength_ = 1.0
+        self.model.strength_, self.model.is_pretrained_ = 1.0, False
         self.model.notify("on_train_end", X=None, y=None)
         self.model._set_training(False)
+
+    def rename(self, order: Array) -> None:
+        """Let output `order[i]` become output `i`, if the module ends in a linear layer."""
+        *_, head = modules_of(self.model)["module"].modules()
+        if isinstance(head, nn.Linear) and head.out_features == len(order):
+            for weight in head.parameters():
+                for rows in (weight.data, *self.model.optimizer_.state[weight].values()):
+                    if getattr(rows, "shape", None) == weight.shape:
+                        rows.copy_(rows[order])
 
     def _seed(self, seed: int) -> None:
         """Seed the generators that this net draws from, and no other device's."""

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray as Array
-from scipy.optimize import minimize
+from scipy.optimize import linear_sum_assignment, minimize
 from scipy.sparse import csr_array
 from scipy.special import log_softmax, xlogy
 
 from ._interfaces import Batch, Selector
+from ._learner import Learner
 from ._training_set import Labelled, TrainingSet
 
 _AMPLE = 0.4  # Targets that say this share of the labels' information teach as well as labels.
@@ -21,6 +22,9 @@ _SURVEY_GAIN = 0.05  # The blind model is fitted until it gains less than this s
 _SURVEY_ROUNDS = 16
 _RARE = 1 / 8  # If telling positions are commoner than this, every batch holds enough.
 _ENOUGH_HINTS, _HINT_CHUNKS = 512, 64
+_TIE = 1e-6  # A label with no known instance keeps its output.
+_INDIFFERENT = 0.01  # Nats a position that estimates of one likelihood may differ by.
+_LEAST_LIKELY = -10.0  # For each position, so that no single wrong target decides a mean.
 _STEEPEST = math.log(64)  # The most that recalibration may stretch log probabilities.
 
 
@@ -36,10 +40,11 @@ class Recipe:
         The step until which `WarmUp` stands in for the selector.
     balanced_steps
         The step until which abduction divides by each label's mean probability.
-    hints, hint_steps
-        What `find_hints` gave, and for how many steps it is rehearsed.
-    labelled
-        The instances with known labels, which every step rehearses.
+    rehearsed, pause
+        The instances that join each step, and the steps that they do not join: those with
+        known labels, or else what `find_hints` gave.
+    naming_step
+        The step at which `best_names` is applied, or None.
     smoothing
         The label smoothing at the start.
     target_noise
@@ -56,9 +61,9 @@ class Recipe:
     horizon: int
     warm_up: int
     balanced_steps: float
-    hints: Labelled | None
-    hint_steps: int
-    labelled: Labelled | None
+    rehearsed: Labelled | None
+    pause: range
+    naming_step: int | None
     smoothing: float
     target_noise: float
     in_rounds: bool
@@ -133,6 +138,28 @@ def find_hints(examples: TrainingSet, shuffled: Array) -> Labelled | None:
         if sum(map(len, parts)) >= _ENOUGH_HINTS:
             break
     return Labelled.join(parts)
+
+
+def best_names(examples: TrainingSet, index: Array, learner: Learner, known: Labelled) -> Array:
+    """Return for each label the model's output that fits it best, if the targets do not mind.
+
+    Where the rules cannot tell labels apart, a net may name a whole class wrongly, and learn its
+    one labelled instance by heart. Kept from those for a while, it shows its mistake on them.
+    """
+    same = np.arange(examples.n_labels)
+    fit = known.labels.T @ learner.predict(known.instances)
+    _, order = linear_sum_assignment(fit + _TIE * np.eye(len(same)), maximize=True)
+    _, batch = next(examples.perceive(learner, index, _SURVEYED_POSITIONS))
+    totals = []
+    for scores in (batch.log_proba, batch.log_proba[:, order]):
+        spaces = batch.observations.spaces(scores, rng=batch.rng)
+        totals.append(floored(spaces.log_total(scores), batch).sum())
+    return order if totals[1] > totals[0] - _INDIFFERENT * len(batch.log_proba) else same
+
+
+def floored(log_likelihood: Array, batch: Batch) -> Array:
+    """Bound how unlikely each example of a batch may be."""
+    return np.maximum(log_likelihood, _LEAST_LIKELY * batch.observations.lengths)
 
 
 def recalibrated(batch: Batch, n_concepts: int) -> Batch:

@@ -90,6 +90,13 @@ def accuracy(estimator, images, classes):
     )
 
 
+def calibration_error(proba, classes, bins=15):
+    """Return the expected gap between confidence and accuracy, over bins of equal width."""
+    confidence, right = proba.max(axis=1), proba.argmax(axis=1) == classes
+    gaps = np.bincount((bins * confidence).astype(int).clip(max=bins - 1), right - confidence)
+    return float(np.abs(gaps).sum() / len(classes))
+
+
 def warm_up(images, classes):
     """Pay once for what torch and numba load lazily, so that no timed run does."""
     few = make_addition(images[:512], classes[:512] % 10, random_state=0)
@@ -102,7 +109,7 @@ def warm_up(images, classes):
 def supervised(net, images, classes, test_images, test_classes, epochs, seed):
     """Train a net's module on true labels in a bare loop. Returns its accuracy and seconds.
 
-    The loop has channels-last tensors, fused AdamW and the net's schedule. The images are
+    The loop has channels-last tensors, fused AdamW and the net's schedules. The images are
     standardised once, before the clock starts.
     """
     torch.manual_seed(seed)
@@ -119,8 +126,9 @@ def supervised(net, images, classes, test_images, test_classes, epochs, seed):
             done = step / (steps + 1)
             net.optimizer_.param_groups[0]["lr"] = net.lr * min(done / 0.2, (1 - done) / 0.8)
             net.optimizer_.zero_grad()
+            smoothing = 0.2 * min(1, max(0, (0.85 - done) / 0.25))
             torch.nn.functional.cross_entropy(
-                module(x[batch]), y[batch], label_smoothing=0.2
+                module(x[batch]), y[batch], label_smoothing=smoothing
             ).backward()
             net.optimizer_.step()
     seconds = time.perf_counter() - started
