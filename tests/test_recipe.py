@@ -9,10 +9,10 @@ from sklearn.linear_model import LogisticRegression
 
 from ablkit import load_kb
 from ablkit.datasets import add
-from ablkit.perception import mlp
-from ablkit.training import Data, TrainingSet, find_hints, strength_of
-from ablkit.training._recipe import best_names
 from ablkit.exceptions import InexactWarning
+from ablkit.perception import mlp
+from ablkit.training import Data, TrainingSet, find_hints, survey
+from ablkit.training._recipe import best_names
 from helpers import blobs, may_not_learn, quick, toy
 
 KB = load_kb(add, range(10))
@@ -65,7 +65,7 @@ def test_only_an_open_batch_size_is_rounded_up_to_two_long_examples(batch_size, 
 def strength(rule, labels, Z):
     y = list(map(rule, Z.tolist()))
     examples = TrainingSet(load_kb(rule, labels), Data(Z[..., None], None, len(labels)), y)
-    return strength_of(examples, np.arange(len(y)))
+    return survey(examples, np.arange(len(y))).strength
 
 
 def test_strength_is_what_a_blind_model_cannot_guess():
@@ -73,7 +73,9 @@ def test_strength_is_what_a_blind_model_cannot_guess():
     bits, ample = rng.integers(2, size=(400, 20)), 0.4 * 20 * np.log(2)
     assert strength(tuple, (0, 1), bits[:, :3]) == 1
     assert strength(lambda z: True, (0, 1), bits) == pytest.approx(0)
-    assert strength(lambda z: sum(z) % 2, (0, 1), bits) == pytest.approx(np.log(2) / ample, rel=0.05)
+    assert strength(lambda z: sum(z) % 2, (0, 1), bits) == pytest.approx(
+        np.log(2) / ample, rel=0.05
+    )
     # Under flat predictions, a bag with no positive would seem to say everything.
     rare = (rng.random((400, 20)) < 0.034).astype(int)
     assert strength(max, (0, 1), rare) == pytest.approx(np.log(2) / ample, rel=0.1)

@@ -146,18 +146,18 @@ class Fit:
         examples, data = self.examples, self.examples.data
         held_out, shuffled = self._split(learner)
         labelled = examples.labelled(np.sort(shuffled), self._separate)
-        strength = training.strength_of(examples, shuffled)
+        survey = training.survey(examples, shuffled)
         predict = partial(training.predict, learner, data)
         task = training.Task(
             examples.kb, examples.observations, self._params.tau, self._scheduling_labels, predict
         )
-        schedule, usual_steps = self._schedule(task, learner, np.sort(shuffled), strength)
+        schedule, usual_steps = self._schedule(task, learner, np.sort(shuffled), survey.strength)
         split = held_out, shuffled
-        recipe = self._recipe(learner, schedule.per_epoch, usual_steps, strength, labelled, split)
+        recipe = self._recipe(learner, schedule.per_epoch, usual_steps, survey, labelled, split)
         sample = np.sort(shuffled[: max(1, round(_SAMPLED_INSTANCES / data.sizes.mean()))])
         outlook = training.Outlook(
             data.instances(sample),
-            strength,
+            survey.strength,
             labelled.draw(len(labelled), np.random.default_rng(seed)) if labelled else None,
             None if self._is_online else schedule.total,
             seed,
@@ -214,7 +214,7 @@ class Fit:
         learner: Learner,
         per_epoch: int,
         steps: int,
-        strength: float,
+        survey: training.Survey,
         labelled: Labelled | None,
         split: tuple[Array, Array],
     ) -> training.Recipe:
@@ -234,7 +234,7 @@ class Fit:
             pause = range(first_steps, steps)
         elif first_steps and labelled is not None and nets == [learner] and nets[0].is_built_in:
             is_few = len(labelled) <= _FEW_EACH * self.examples.n_labels
-            if is_few and strength > _SELF_SUPPORTING and options.n_concepts is None:
+            if is_few and survey.strength > _SELF_SUPPORTING and options.n_concepts is None:
                 naming_step = min(warm_up, steps // 2)
                 pause = range(first_steps, naming_step)
 
@@ -242,9 +242,10 @@ class Fit:
         if smoothing is None:
             # It erases whatever the targets do not teach again, and a fit that may stop early
             # gives it no time to fade.
-            is_safe = begins and strength == 1 and labelled is None and len(held_out) == 0
+            is_safe = begins and survey.strength == 1 and labelled is None and len(held_out) == 0
             smoothing = _SMOOTHING if is_safe and all(net.is_built_in for net in nets) else 0.0
-        may_collapse = labelled is None and self._may_collapse()
+        # Draws miss a label that the model has begun to neglect, so it would never come back.
+        may_collapse = labelled is None and (survey.is_drawn or self._may_collapse())
         balanced = {None: warm_up * may_collapse, False: 0, True: math.inf}[options.balance]
         return training.Recipe(
             steps_before=before,

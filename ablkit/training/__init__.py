@@ -21,7 +21,7 @@ from ._interfaces import (
 from ._learner import Learner, Outlook, refuse_change
 from ._loop import Run
 from ._net_state import get_net_state, set_net_state
-from ._recipe import Recipe, find_hints, strength_of
+from ._recipe import Recipe, Survey, find_hints, survey
 from ._schedule import Schedule
 from ._supervision import check_concepts, check_targets
 from ._training_set import Labelled, TrainingSet, predict
@@ -40,6 +40,7 @@ __all__ = [
     "Run",
     "Schedule",
     "Selector",
+    "Survey",
     "Task",
     "TrainingSet",
     "check_concepts",
@@ -60,6 +61,6 @@ __all__ = [
     "race_length",
     "refuse_change",
     "set_net_state",
-    "strength_of",
+    "survey",
     "with_progress",
 ]

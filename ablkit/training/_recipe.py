@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray as Array
@@ -79,39 +80,47 @@ class WarmUp(Selector):
         return batch.spaces.marginals(batch.log_proba)
 
 
-def strength_of(examples: TrainingSet, shuffled: Array) -> float:
-    """Return how much the targets say, from 0 to 1, where 1 teaches as well as labels.
+class Survey(NamedTuple):
+    """What a sample of the targets shows before training.
 
-    A blind model, which predicts the same shares for every instance, is fitted to a sample of
-    the targets by EM. What still surprises it is all that they can teach about instances.
+    Attributes
+    ----------
+    strength
+        How much they say, from 0 to 1, where 1 teaches as well as labels.
+    is_drawn
+        Whether their soft labels rest on draws from the model.
+    """
+
+    strength: float
+    is_drawn: bool
+
+
+def survey(examples: TrainingSet, shuffled: Array) -> Survey:
+    """Fit a blind model, which predicts the same shares for every instance, to the targets by EM.
+
+    What still surprises it is all that they can teach about instances.
     """
     data, n_labels = examples.data, examples.n_labels
-    count = max(_SURVEYED_EXAMPLES, round(_SURVEYED_POSITIONS / data.lengths.mean()))
-    sample = shuffled[:count]
-    shares, surprise = np.full(n_labels, 1 / n_labels), math.inf
+    sample = shuffled[: max(_SURVEYED_EXAMPLES, round(_SURVEYED_POSITIONS / data.lengths.mean()))]
+    ample = _AMPLE * math.log(max(n_labels, 2))
+    counts, strength, is_drawn = np.ones(n_labels), math.inf, False
     # On a few examples, even a blind model would learn the targets by heart.
     for _ in range(_SURVEY_ROUNDS if len(sample) >= _SURVEYED_EXAMPLES else 1):
-        before, (surprise, shares) = surprise, _blind_step(examples, sample, shares)
-        if surprise >= (1 - _SURVEY_GAIN) * before:
+        log_shares, counts = np.log(counts / counts.sum()), np.full(n_labels, 1 / n_labels)
+        surprise, positions = 0.0, 0
+        for chunk in data.chunks(sample, _SURVEYED_POSITIONS):
+            observed = examples.observations[chunk]
+            scores = np.tile(log_shares, (observed.offsets[-1], 1))
+            spaces = observed.spaces(scores, examples.allowed(chunk), rng=np.random.default_rng(0))
+            totals, labels = spaces.sweep(scores)
+            surprise += (math.log(observed.n_worlds) - totals[totals > -np.inf]).sum()
+            positions += observed.lengths[totals > -np.inf].sum()
+            counts += labels.sum(axis=0)
+            is_drawn |= bool(spaces.effective_size.min() < np.inf)
+        before, strength = strength, surprise / positions / ample if positions else math.inf
+        if strength >= (1 - _SURVEY_GAIN) * before:
             break
-    return float(np.clip(surprise / math.log(max(n_labels, 2)) / _AMPLE, 0, 1))
-
-
-def _blind_step(examples: TrainingSet, sample: Array, shares: Array) -> tuple[float, Array]:
-    """Return the targets' surprise for each position under `shares`, and better shares."""
-    surprise, positions, counts = 0.0, 0, np.full(len(shares), 1 / len(shares))
-    for chunk in examples.data.chunks(sample, _SURVEYED_POSITIONS):
-        observed = examples.observations[chunk]
-        scores = np.tile(np.log(shares), (observed.offsets[-1], 1))
-        spaces = observed.spaces(scores, examples.allowed(chunk), rng=np.random.default_rng(0))
-        totals, labels = spaces.sweep(scores)
-        own = math.log(observed.n_worlds) - totals
-        most = _DRAWN * _AMPLE * observed.lengths * math.log(len(shares))
-        own = np.where(spaces.effective_size < np.inf, np.minimum(own, most), own)
-        surprise += own[own < np.inf].sum()
-        positions += observed.lengths[own < np.inf].sum()
-        counts += labels.sum(axis=0)
-    return surprise / positions if positions else math.inf, counts / counts.sum()
+    return Survey(float(np.clip(strength, 0, _DRAWN if is_drawn else 1)), is_drawn)
 
 
 def find_hints(examples: TrainingSet, shuffled: Array) -> Labelled | None:
