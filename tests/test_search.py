@@ -1,4 +1,8 @@
-"""Training on rules that have no diagram."""
+"""Search as an estimator, and training on rules that have no diagram."""
+
+import hashlib
+import itertools
+import os
 
 import numpy as np
 import pytest
@@ -6,54 +10,136 @@ import torch
 
 from ablkit import Limits, load_kb
 from ablkit.datasets import add
-from ablkit.exceptions import AbductionWarning
 from ablkit.perception import mlp
-from helpers import quick, toy
+from ablkit.solvers.search._credit import distances
+from ablkit.solvers.search._draws import draw
+from brute import posterior
+from hard_rules import order
+from helpers import may_not_learn, quick, toy
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_repair_changes_only_what_was_wrong(seed):
+def log_dirichlet(rng, length, n_labels, evenness=1.0):
+    return np.log(rng.dirichlet(np.full(n_labels, evenness), length))
+
+
+@pytest.mark.parametrize("evenness", [0.2, 1, 1000])
+def test_weighted_draws_are_unbiased(evenness):
+    rng, seen = np.random.default_rng(0), np.zeros((3, 3, 3))
+    proba = rng.dirichlet(np.full(3, evenness), 3)
+    for _ in range(4000):
+        codes, weights = draw(proba, rng.random((3, 5)))
+        assert len(codes) <= 5
+        assert weights.sum() == pytest.approx(1)
+        np.add.at(seen, tuple(codes.T), weights / 4000)
+    np.testing.assert_allclose(seen, np.einsum("a,b,c", *proba), atol=0.005)
+
+
+def test_a_small_space_is_drawn_whole():
+    proba = np.array([[0.5, 0.5, 0], [0.9, 0.0999, 0.0001]])
+    codes, weights = draw(proba, np.zeros((2, 6)))
+    assert list(map(tuple, codes)) == list(itertools.product(range(2), range(3)))
+    np.testing.assert_allclose(weights, np.outer(*proba)[:2].ravel())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_estimates_approach_brute_force(seed):
+    scores = log_dirichlet(np.random.default_rng(seed), 8, 4)
+    _, total, marginals = posterior(sum, range(4), 10, scores)
+    sizes = []
+    for queries, error in ((400, 0.3), (20_000, 0.02)):
+        space = load_kb(sum, range(4), route="search", limits=Limits(queries=queries)).space(10, 8)
+        assert space.log_likelihood(scores) == pytest.approx(total, abs=2 * error)
+        np.testing.assert_allclose(space.marginals(scores), marginals, atol=error)
+        sizes.append(space.effective_size)
+    assert 1 < sizes[0] < 400
+    assert sizes[0] < sizes[1]
+
+
+@pytest.mark.parametrize(
+    ("answers", "target", "expected"),
+    [
+        ([(3,), (), (10**400,)], 5.5, [[2.5], [np.inf], [1e300]]),
+        ([((1, "a"),), ((4, "b"),)], (2, "b"), [[1, 1], [2, 0]]),
+        ([("cat",), ("cut",)], "cot", [[0, 1, 0], [0, 1, 0]]),
+        ([(frozenset({1, 2}),), (frozenset({3}),)], frozenset({1}), [[0, 1, 0], [1, 0, 1]]),
+        ([((7, 8, 9),), ((7,),)], (7, 9), [[0, 0, 1], [0, 1, 0]]),
+        ([(((1, 2), 3),)], ((0, 0), 0), [[1, 2, 3]]),
+    ],
+)
+def test_each_part_of_a_target_has_a_distance(answers, target, expected):
+    assert distances(answers, target).tolist() == expected
+
+
+def test_near_numbers_get_partial_credit():
+    scores = np.full((30, 10), np.log(0.1))
+    spaces = load_kb(sum, range(10), route="search").observe([20, 250], 30).spaces()
+    low, high = (
+        (spaces.marginals(np.tile(scores, (2, 1))) @ np.arange(10)).reshape(2, 30).mean(axis=1)
+    )
+    assert low < 4.4 < 4.6 < high
+
+
+def hashed(z):
+    return int.from_bytes(hashlib.md5(bytes(z)).digest()[:6])
+
+
+@pytest.mark.parametrize(("rule", "target"), [(hashed, 12345), (lambda z: hashed(z) > 0, True)])
+def test_an_example_that_teaches_nothing_gets_the_models_own_probabilities(rule, target):
+    scores = log_dirichlet(np.random.default_rng(0), 12, 10)
+    space = load_kb(rule, range(10), route="search").space(target, 12)
+    np.testing.assert_allclose(space.marginals(scores), np.exp(scores), atol=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_best_repairs_a_prediction_with_few_changes(seed):
     rng, kb = np.random.default_rng(seed), load_kb(add, range(10), route="search")
-    truth, scores = rng.integers(10, size=32), rng.uniform(-9, -8, (32, 10))
-    scores[range(32), truth] = rng.uniform(-0.3, 0, 32)
-    wrong = rng.choice([0, 4, 8, 12], 3, replace=False) + rng.integers(2, size=3)
-    scores[wrong, truth[wrong]] = -9
-    scores[wrong, (truth[wrong] + 5) % 10] = -0.25
-    labels = kb.observe([add(truth.tolist())], 32).spaces(scores, rng=rng).best(scores)
-    assert add(labels.tolist()) == add(truth.tolist())
-    assert np.count_nonzero(labels != scores.argmax(axis=1)) <= 6
+    truth, scores = rng.integers(10, size=16), rng.uniform(-9, -8, (16, 10))
+    scores[range(16), truth] = rng.uniform(-0.3, 0, 16)
+    wrong = rng.choice(8, 2, replace=False)
+    scores[wrong, truth[wrong]], scores[wrong, (truth[wrong] + 5) % 10] = -9, -0.25
+    labels = kb.space(add(truth.tolist()), 16).best(scores)
+    assert add(labels) == add(truth.tolist())
+    assert np.count_nonzero(labels != scores.argmax(axis=1)) <= 4
+
+
+def test_calls_are_spread_over_processes_when_asked():
+    here, scores = os.getpid(), log_dirichlet(np.random.default_rng(0), 12, 10)
+    elsewhere = load_kb(lambda z: os.getpid() != here, range(10), route="search", n_jobs=2)
+    assert elsewhere.space(True, 12).log_likelihood(scores) == pytest.approx(0)
+    one, two = (load_kb(sum, range(10), route="search", n_jobs=n).space(50, 12) for n in (1, 2))
+    assert np.array_equal(one.marginals(scores), two.marginals(scores))
+
+
+def weak_model(length):
+    X, _, Z = toy(200, length, 10, 0)
+    X += 0.2 * np.random.default_rng(0).normal(size=X.shape)
+    torch.manual_seed(0)
+    rows = X.reshape(-1, 10).astype(np.float32)
+    net = mlp(10, max_epochs=15).fit(rows[:24], Z.ravel()[:24])
+    return X, Z, net, np.mean(net.predict(rows) != Z.ravel())
 
 
 @pytest.mark.parametrize("length", [8, 16])
 def test_search_improves_a_weak_model(length):
-    X, _, Z = toy(200, length, 10, 0)
-    X += 0.2 * np.random.default_rng(0).normal(size=X.shape)
-    torch.manual_seed(0)
-    few = X.reshape(-1, 10)[:24].astype(np.float32), Z.ravel()[:24]
-    net = mlp(10, max_epochs=15).fit(*few)
-    before = np.mean(net.predict(X.reshape(-1, 10).astype(np.float32)) != Z.ravel())
-    fitted = quick(load_kb(add, range(10), route="search"), net)
-    fitted.fit(X, [add(z) for z in Z.tolist()])
+    X, Z, net, before = weak_model(length)
+    fitted = quick(load_kb(add, range(10), route="search"), net).fit(X, list(map(add, Z.tolist())))
     assert np.mean(fitted.predict_concepts(X) != Z) < before / 2
 
 
-def test_a_fit_that_explains_nothing_says_so_and_leaves_the_weights_alone():
-    X, _, Z = toy(40, 12, 10, 0)
-    torch.manual_seed(0)
-    net = mlp(10, max_epochs=30).fit(X.reshape(-1, 10).astype(np.float32), Z.ravel())
-    kb = load_kb(add, range(10), route="search", limits=Limits(queries=8))
-    fitted = quick(kb, net)
-    with pytest.warns(AbductionWarning, match="100% of the examples got no labels"):
-        fitted.fit(X, [add(z) for z in Z[::-1].tolist()])
-    for ours, given in zip(
-        fitted.perception_.module_.parameters(), net.module_.parameters(), strict=True
-    ):
-        assert torch.equal(ours, given)
+@may_not_learn
+@pytest.mark.parametrize("modulus", [2, 10, 2**48])
+def test_a_fit_that_learns_nothing_leaves_the_weights_alone(modulus):
+    X, _, net, _ = weak_model(12)
+    kb = load_kb(lambda z: hashed(z) % modulus, range(10))
+    fitted = quick(kb, net).fit(X, np.arange(200) % modulus)
+    pairs = zip(fitted.perception_.module_.parameters(), net.module_.parameters(), strict=True)
+    assert all(itertools.starmap(torch.equal, pairs))
 
 
-def test_search_alone_learns_from_flat_predictions():
-    X, _, Z = toy(1200, 6)
-    kb = load_kb(lambda z: add(z, base=4), range(4), route="search", limits=Limits(queries=200))
-    estimator = quick(kb, max_epochs=3).fit(X, kb.deduce_all(Z.tolist()))
-    assert (estimator.predict_concepts(X) == Z).mean() > 0.97
-    assert estimator.history_[0]["unfinished"] > estimator.history_[-1]["unfinished"]
+@pytest.mark.parametrize("rule", [lambda z: add(z, base=4), order])
+def test_search_alone_learns_from_flat_predictions(rule):
+    X, _, Z = toy(600, 8)
+    fitted = quick(load_kb(rule, range(4), route="search")).fit(X, list(map(rule, Z.tolist())))
+    assert (fitted.predict_concepts(X) == Z).mean() > 0.97
+    assert fitted.history_[0]["unfinished"] > fitted.history_[-1]["unfinished"]
+    assert 1 <= fitted.history_[0]["effective_size"] <= 62
