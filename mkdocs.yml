@@ -30,9 +30,11 @@ nav:
   - Writing a knowledge base: knowledge-bases.md
   - Rules in Python: python.md
   - Rules in Prolog and ProbLog: logic.md
+  - Routes and limits: routes.md
   - Perception: perception.md
   - Choosing a selector: selectors.md
   - Curricula: curricula.md
+  - A loop of your own: loss.md
   - Searches and scale: scikit-learn.md
   - Checking a fit: trust.md
   - Saving a model: saving.md

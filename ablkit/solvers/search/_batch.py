@@ -11,7 +11,7 @@ from numpy.typing import NDArray as Array
 
 from ablkit.spaces import Request, SpaceList
 
-from ._calls import Calls
+from ._calls import Calls, Tried
 from ._candidates import Hunt
 from ._estimate import estimate
 
@@ -50,11 +50,15 @@ class SearchBatch(SpaceList):
             found = estimate(proba[example], draws, weights, space.goal.target, space.smooth)
             totals[example] += found.log_total
             marginals[example], self.effective_size[example] = found.posterior, found.effective_size
-            if self.request.rng and found.sampled and space.chance * self._round >= 1:
-                # Some draws would hit by luck alone, and say nothing of the sequences near them.
-                marginals[example] = proba[example]
+            if self.request.rng and found.sampled and not self._can_teach(space, draws):
+                marginals[example] = 0.0
             self.finished[example] = draws.log_weights[weights.argmax()] > -np.inf
         return totals, marginals.reshape(self.shape)
+
+    def _can_teach(self, space: Any, draws: Tried) -> bool:
+        """Tell whether draws say anything. Unless rules are smooth, only unlikely hits do."""
+        is_hit = bool((draws.log_weights > -np.inf).any())
+        return space.smooth or (is_hit and space.chance * self._round < 1)
 
     def _settled(self, proba: Array) -> dict[int, tuple[Array, Array]]:
         """Return the sure predictions that entail their targets, each as the only draw."""
