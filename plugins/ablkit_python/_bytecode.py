@@ -52,6 +52,8 @@ class Listing:
         When a path that waits at each index goes on. Handlers come first, to catch up.
     loop_turns
         The turn of a path that comes back to the head of a loop: after the loop's body.
+    while_turns
+        Those of the loops that may never end.
     """
 
     instructions: list[dis.Instruction]
@@ -60,6 +62,7 @@ class Listing:
     meetings: dict[int, frozenset[str]]
     turns: list[int]
     loop_turns: dict[int, float]
+    while_turns: frozenset[float]
 
     def turn(self, source: int, target: int) -> float:
         """Return when a path that went from `source` to `target` goes on."""
@@ -89,7 +92,8 @@ def listing(code: CodeType) -> Listing:
     meetings = {i: live[i] | always for i in (*targets, *statements)}
     turns = _turns(successors)
     loop_turns = _loop_turns(instructions, jumps, turns)
-    return Listing(instructions, jumps, handlers, meetings, turns, loop_turns)
+    whiles = [turn for head, turn in loop_turns.items() if _for_at(instructions, head) is None]
+    return Listing(instructions, jumps, handlers, meetings, turns, loop_turns, frozenset(whiles))
 
 
 def _handlers(
@@ -127,15 +131,18 @@ def _loop_turns(
 ) -> dict[int, float]:
     ends = {head: i for i, head in jumps.items() if turns[head] <= turns[i]}
     for head, end in ends.items():
-        test = next(
-            i for i in range(head, len(instructions)) if instructions[i].opname != "EXTENDED_ARG"
-        )
-        if instructions[test].opname == "FOR_ITER":
+        if (test := _for_at(instructions, head)) is not None:
             # The body goes on past its last jump back if it ends in a return.
-            exit_index = jumps[test]
-            body = [i for i in range(end, exit_index) if (turns[i] < 0) == (turns[head] < 0)]
+            body = [i for i in range(end, jumps[test]) if (turns[i] < 0) == (turns[head] < 0)]
             ends[head] = max(body, default=end)
     return {head: turns[end] + 0.5 for head, end in ends.items()}
+
+
+def _for_at(instructions: list[dis.Instruction], head: int) -> int | None:
+    """Return the index of the instruction that takes a loop's next item; None for a `while`."""
+    while instructions[head].opname == "EXTENDED_ARG":
+        head += 1
+    return head if instructions[head].opname == "FOR_ITER" else None
 
 
 def _liveness(

@@ -33,6 +33,8 @@ from ._trace import CaughtError, Frame, RaisesError, Trace
 _MAX_CALL_DEPTH = 1200
 """A little more than Python's own default limit."""
 _WORK_PER_INSTRUCTION = 3
+_ROUNDS, _ROUNDS_PER_POSITION = 2000, 20
+"""A `while` loop that goes round more often than these allow is left to the real function."""
 
 _Waiting = dict[float, list[State]]
 
@@ -126,7 +128,8 @@ class Interpreter(Trace):
         self.frames.append(frame)
         try:
             while waiting:
-                states = self._merged(frame, waiting.pop(min(waiting)))
+                turn = min(waiting)
+                states = self._unless_endless(frame, turn, self._merged(frame, waiting.pop(turn)))
                 if len(states) == 1 and not waiting:
                     _shorten_guard(frame, states[0])
                 for state in states:
@@ -150,6 +153,19 @@ class Interpreter(Trace):
             state.variables = {name: x for name, x in state.variables.items() if name in live}
         self.pool.spend(sum(2 + len(state.heap) // 8 for state in states) * len(states) // 2)
         return merge_all(states)
+
+    def _unless_endless(self, frame: Frame, turn: float, states: list[State]) -> list[State]:
+        if type(turn) is not float:  # Only paths that come back to a loop's head have such turns.
+            return states
+        outer = {other: count for other, count in frame.rounds.items() if other > turn}
+        rounds = frame.rounds.get(turn, 0) + 1
+        frame.rounds = outer | {turn: rounds}
+        limit = _ROUNDS + _ROUNDS_PER_POSITION * self.pool.length
+        if turn not in frame.listing.while_turns or rounds <= limit:
+            return states
+        for state in states:
+            self.lose(state.guard, UnsupportedError("a loop with no end in sight"))
+        return []
 
     def _advance(self, frame: Frame, state: State, waiting: _Waiting) -> None:
         """Run one state until it forks or reaches a place where others may join it."""

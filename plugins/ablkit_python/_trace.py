@@ -37,7 +37,8 @@ class Frame:
 
     `raising` holds the states that have just raised, each with the exception on top of its
     stack. `has_raised` says that some path left the call that way. `earlier` holds states that
-    returned before, each group with a condition that all later guards leave unsaid.
+    returned before, each group with a condition that all later guards leave unsaid. `rounds`
+    counts the iterations of each running loop.
     """
 
     function: Function
@@ -47,6 +48,7 @@ class Frame:
     returned: list[State] = field(default_factory=list)
     raising: list[State] = field(default_factory=list)
     has_raised: bool = False
+    rounds: dict[float, int] = field(default_factory=dict)
     earlier: list[tuple[list[State], sym.Value]] = field(default_factory=list)
 
     @property

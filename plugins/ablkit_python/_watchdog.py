@@ -20,8 +20,8 @@ from ablkit import Limits
 
 _PAUSE = 0.02
 """Seconds between looks. A loop can fill some tens of megabytes in that time."""
-_LONGEST_STEP = 1.0
-"""More seconds than this between two looks are put down to a process that was suspended."""
+_LONGEST_WAIT = 1.0
+"""More idle seconds than this between two looks are put down to a process that was suspended."""
 
 
 class Overrun(BaseException):
@@ -86,14 +86,16 @@ class _Watchdog:
 
     def _run(self) -> None:
         while True:
-            start = time.monotonic()
+            start, cpu_start = time.monotonic(), time.process_time()
             time.sleep(_PAUSE)
             with self._lock:
                 if not self._watches:
                     self._is_running = False
                     return
+                busy = time.process_time() - cpu_start
+                seconds = min(time.monotonic() - start, busy + _LONGEST_WAIT)
                 for watch in self._watches:
-                    watch.look(min(time.monotonic() - start, _LONGEST_STEP))
+                    watch.look(seconds)
 
 
 def _megabytes() -> float:
