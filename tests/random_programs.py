@@ -301,7 +301,7 @@ class MixedProgram:
         ]
 
     def draft(self):
-        labels = self.random.choice(["range(4)", "range(4)", "range(4)", "[-1, 0, 2, 9]"])
+        labels = self.random.choice([*["range(4)"] * 4, "[-1, 0, 2, 9]", "[0, 1, True, 2.0]"])
         start = [
             "a, b, text, items, seen, table = z[0], 1, 'a', [z[1], 2], {1}, {0: 1, 1: z[2]}",
             "alias, rest = [0], iter([1, z[2], 2])",

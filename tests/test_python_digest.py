@@ -41,6 +41,8 @@ PROGRAMS = {
     "rule = R()",
     "getattr": "class R:\n  def f0(self): return K\n"
     "  def __call__(self, z): return getattr(self, f'f{0 * z[0]}')()\nrule = R()",
+    "setter": "class R:\n  t = {}\n  def __setitem__(self, k, v): self.t[k] = v\n"
+    "  def __call__(self, z): return self.t[0]\nrule = R()\nrule[0] = K",
     "global counter": "n = 0\ndef rule(z):\n  global n\n  n += 1\n  return K",
     "closed counter": "def make():\n  n = 0\n  def rule(z):\n    nonlocal n\n    n += 1\n"
     "    return K\n  return rule\nrule = make()",

@@ -51,14 +51,14 @@ def check_trace(kb, length, answers):
     for pick in picks:
         if (found := traced.evaluate(rows[pick])) is not None:
             followed += 1
-            assert is_same([*found] or [None], [answers[pick]]), f"at {rows[pick]}"
+            assert is_same([*found] or [None], [answers[pick]]), f"{found} at {rows[pick]}"
     return followed / len(picks)
 
 
 def check_spaces(kb, length, answers):
     """Compare the spaces of the rarest and the commonest target, member by member."""
-    counts = collections.Counter(x for x in answers if x is not None and x == x)
-    targets = [x for x, _ in counts.most_common() if all(y == y for y in flat(x))]
+    counts = collections.Counter(x for x in answers if x is not None)
+    targets = [x for x, _ in counts.most_common()]
     targets = list(dict.fromkeys(targets[:1] + targets[-2:]))
     if not targets:
         return
@@ -85,7 +85,8 @@ def test_random_programs(first, tmp_path):
         kb = load_kb(names["f"], names["LABELS"], route="compile", tolerance=0)
         try:
             shares.append(check_trace(kb, names["LENGTH"], answers))
-            if shares[-1] and RAISES not in answers:
+            has_nan = any(x != x for x in flat(tuple(answers)))
+            if shares[-1] and RAISES not in answers and not has_nan:
                 check_spaces(kb, names["LENGTH"], answers)
         except LimitError:
             shares.append(0)

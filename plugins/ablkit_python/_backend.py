@@ -84,6 +84,8 @@ class PythonKB(KnowledgeBase):
                     answers.append(answer)
         except Overrun as stop:
             watch.end()
+            if not watch.overrun:
+                raise  # It is for other rules, which called these.
             index = min(len(answers), len(sequences) - 1)
             raise KnowledgeError(
                 f"{self.name} was stopped{_where(stop, sequences[index], contexts[index])}: it "

@@ -135,7 +135,8 @@ def _loop_turns(
             # The body goes on past its last jump back if it ends in a return.
             body = [i for i in range(end, jumps[test]) if (turns[i] < 0) == (turns[head] < 0)]
             ends[head] = max(body, default=end)
-    return {head: turns[end] + 0.5 for head, end in ends.items()}
+    # Of loops that end together, the inner one goes first.
+    return {head: turns[end] + 1 / (2 + head) for head, end in ends.items()}
 
 
 def _for_at(instructions: list[dis.Instruction], head: int) -> int | None:

@@ -50,7 +50,8 @@ class Survey:
 
     def __init__(self, rules: Any, *given: Any) -> None:
         self._package = _package_of(getattr(rules, "func", rules))
-        self._names: set[str] = set()
+        self._names = {"__call__"}
+        self._methods: set[Any] = set()
         self._writes: dict[tuple[int | None, str], set[Write]] = {}
         self._hashes: dict[int, tuple[Any, bytes | None]] = {}
         self._data: list[Any] = []
@@ -131,6 +132,7 @@ class Survey:
         if type(value) is types.FunctionType:
             return self._function(value)
         if type(value) is types.MethodType:
+            self._names.add(getattr(value.__func__, "__name__", ""))
             return [value.__func__, value.__self__]
         if isinstance(value, types.ModuleType):
             own = self._is_own(value.__name__, vars(value).get("__file__", "<frozen >"))
@@ -166,7 +168,9 @@ class Survey:
         variables += [(cell, name, _contents(cell)) for name, cell in cells.items()]
         variables += [(function, name, value) for name, value in defaults.items()]
         holders = {name: id(holder) for holder, name, _ in variables}
-        for write in usage.writes:
+        # A method that no code names, such as a setter, is how the user changes the rules.
+        is_called = function not in self._methods or function.__name__ in self._names
+        for write in usage.writes if is_called else ():
             holder = None if write.is_attribute else holders.get(write.name, id(namespace))
             self._writes.setdefault((holder, write.name), set()).add(write)
         values = [self._settled(value, name, holder) for holder, name, value in variables]
@@ -207,6 +211,7 @@ class Survey:
     def _class(self, kind: type) -> list[Any]:
         if not self._is_own_class(kind):
             return [kind.__module__, kind.__qualname__]
+        self._methods.update(x for x in vars(kind).values() if type(x) is types.FunctionType)
         # Operators call special methods unnamed, and a library's base class may call any.
         methods = {
             name: member

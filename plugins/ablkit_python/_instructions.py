@@ -364,9 +364,12 @@ def _fork(state: State, test: sym.Value) -> tuple[list[State], list[State]]:
 
 @_on("MATCH_SEQUENCE")
 def _match_sequence(step: _Step) -> None:
-    if step.kind(step.stack[-1]) not in (list, tuple):
-        raise UnsupportedError("a sequence pattern on anything but a list or tuple")
-    step.stack.append(True)
+    subject = step.stack[-1]
+    is_sequence = step.kind(subject) in (list, tuple)
+    is_scalar = subject is None or sym.kind_of(subject) < sym.Kind.OTHER or step.is_text(subject)
+    if not (is_sequence or is_scalar):
+        raise UnsupportedError("a sequence pattern on this kind of value")
+    step.stack.append(is_sequence)
 
 
 _pushes("GET_LEN", 0, lambda step: sym.count(step.iterate(step.stack[-1]).items))

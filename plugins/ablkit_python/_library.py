@@ -250,6 +250,7 @@ _BUILT_INS: dict[Any, Callable[..., Value]] = {
     range: lambda ops, *ends: ops.lifted(range, *ops.constant(ends)),
     Fraction: _fraction,
     collections.defaultdict: _default_dict,
+    operator.itemgetter: lambda ops, *keys: operator.itemgetter(*ops.constant(keys)),
 }
 _MODELS = {
     id(function): model

@@ -259,7 +259,8 @@ def merge_all(states: list[State]) -> list[State]:
 
 
 def _merge(first: State, second: State) -> State:
-    if first.variables.keys() != second.variables.keys() or len(first.stack) != len(second.stack):
+    shapes = [(state.pc, len(state.stack), state.variables.keys()) for state in (first, second)]
+    if shapes[0] != shapes[1]:
         raise _UnmergeableError
     guard, test = sym.join(first.guard, second.guard)
     merger = _Merger(test, first.heap, second.heap)

@@ -62,6 +62,11 @@ class Frame:
         return self.listing.instructions[self.pc]
 
     @property
+    def is_equivalent(self) -> bool:
+        """Whether the code is ours, traced in place of a library's."""
+        return self.function.globals is vars(_equivalents)
+
+    @property
     def in_try(self) -> bool:
         """Whether the instruction at hand has a handler."""
         return self.pc in self.listing.handlers
@@ -103,15 +108,19 @@ class Trace(ABC):
 
     def _place(self) -> str:
         for frame in reversed(self.frames):
-            if frame.function.globals is not vars(_equivalents):
+            if not frame.is_equivalent:
                 line = frame.instruction.positions and frame.instruction.positions.lineno
                 return f"{Path(frame.function.code.co_filename).name}:{line or '?'}"
         return ""
 
     def may_catch(self, callers_only: bool = False) -> bool:
         """Tell whether an exception that is raised now would reach a handler."""
-        frames = self.frames[self._first_catcher : -1 if callers_only else None]
-        return any(frame.in_try for frame in frames)
+        for frame in reversed(self.frames[self._first_catcher :]):
+            if frame.is_equivalent:
+                return False  # The real function may raise something else, or nothing.
+            if frame.in_try and not (callers_only and frame is self.frames[-1]):
+                return True
+        return False
 
     @contextlib.contextmanager
     def ahead_of_time(self) -> Iterator[None]:

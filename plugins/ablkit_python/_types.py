@@ -33,7 +33,11 @@ MAPPINGS = frozenset({
     dict, collections.Counter, collections.OrderedDict, collections.defaultdict,
     types.MappingProxyType,
 })  # fmt: skip
-VIEWS = frozenset({type({}.keys()), type({}.values()), type({}.items())})
+VIEWS = frozenset(
+    type(view)
+    for table in (dict[int, int](), collections.OrderedDict[int, int]())
+    for view in (table.keys(), table.values(), table.items())
+)
 COLLECTIONS = VIEWS | {tuple, list, set, frozenset, collections.deque}
 METACLASSES = frozenset({type, abc.ABCMeta, enum.EnumType})
 

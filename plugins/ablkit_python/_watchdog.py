@@ -20,6 +20,8 @@ from ablkit import Limits
 
 _PAUSE = 0.02
 """Seconds between looks. A loop can fill some tens of megabytes in that time."""
+_GRACE = 0.25
+"""Seconds before rules that caught the interruption get another."""
 _LONGEST_WAIT = 1.0
 """More idle seconds than this between two looks are put down to a process that was suspended."""
 
@@ -36,6 +38,7 @@ class Watch:
         """The limit that was passed, if any."""
         self._answers, self._limits, self._thread = answers, limits, threading.get_ident()
         self._answered, self._seconds, self._megabytes = -1, 0.0, 0.0
+        self._next_interruption = 0.0
 
     def __enter__(self) -> None:
         _watchdog.add(self)
@@ -58,7 +61,8 @@ class Watch:
             self.overrun = f"Limits.seconds, {limits.seconds} s for one sequence"
         elif _megabytes() - self._megabytes > limits.megabytes:
             self.overrun = f"Limits.megabytes, {limits.megabytes} MB for one sequence"
-        if self.overrun:
+        if self.overrun and self._seconds >= self._next_interruption:
+            self._next_interruption = self._seconds + _GRACE
             thread, error = ctypes.c_ulong(self._thread), ctypes.py_object(Overrun)
             ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, error)
 
