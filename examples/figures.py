@@ -8,7 +8,7 @@ from sklearn.model_selection import GridSearchCV
 
 from ablkit import AbductiveEstimator, load_kb, plotting
 from ablkit.datasets import DIGITS, PIECES, load_digit_sums, rule_file
-from ablkit.perception import ConceptMonitor, OneCycle, mlp
+from ablkit.perception import ConceptMonitor, mlp
 from ablkit_curricula import CABL, partition
 
 folder = Path(sys.argv[1])
@@ -16,7 +16,7 @@ train, test = load_digit_sums(labels=DIGITS, random_state=0)
 kb = load_kb(rule_file("addition"), DIGITS, query="addition")
 
 monitor = ConceptMonitor(test.X.reshape(-1, 8, 8), kb.encode(test.concepts.ravel()), every=5)
-net = mlp(10, callbacks=[OneCycle(), monitor])
+net = mlp(10, callbacks=[monitor])
 estimator = AbductiveEstimator(net, kb, tau=2, curriculum=CABL(share=0.5), random_state=0)
 estimator.fit(train.X, train.y)
 

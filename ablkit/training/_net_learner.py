@@ -157,7 +157,8 @@ class NetLearner(Learner):
         # Steps on nothing would decay the weights, and shrink Adam's measure of the gradient.
         if self._anyone(bool(mass.any())):
             criterion = SoftCriterion(net.criterion_, self.output, (output, log_proba))
-            with _replaced(net, infer=infer, criterion_=criterion):
+            # The mode is set already, and setting it again costs a small net 2% of a step.
+            with _lent(net, infer=infer, criterion_=criterion, _set_training=lambda _: None):
                 step = net.train_step((inputs, soft))
         else:
             step = {"loss": torch.zeros(()), "y_pred": output}
@@ -217,9 +218,7 @@ class NetLearner(Learner):
         soft = torch.from_numpy(labels.astype(np.float32)).to(self.device)
         batch = inputs, soft.argmax(dim=1)
         net.notify("on_batch_begin", batch=batch, training=False)
-        with _replaced(
-            net, infer=self._infer, criterion_=SoftCriterion(net.criterion_, self.output)
-        ):
+        with _lent(net, infer=self._infer, criterion_=SoftCriterion(net.criterion_, self.output)):
             step = net.validation_step((inputs, soft))
         self._end_batch(batch, step | {"loss": torch.tensor(loss, dtype=torch.float64)}, False)
         return batch
@@ -288,6 +287,7 @@ class NetLearner(Learner):
         with contextlib.ExitStack() as stack, torch.no_grad():
             for layer in layers[-1:]:
                 stack.enter_context(layer.register_forward_pre_hook(lambda _, x: seen.extend(x)))
+            stack.callback(net._set_training, net.module_.training)
             net._set_training(False)
             output = _first(self._infer(self._as_input(instances)))
         features = (seen[-1] if seen else output).reshape(len(output), -1)
@@ -456,15 +456,16 @@ class SoftCriterion:
 
 
 @contextlib.contextmanager
-def _replaced(net: NeuralNet, infer: Any, criterion_: Any) -> Iterator[None]:
-    """Lend a net another forward pass and criterion, past the checks of its `__setattr__`."""
-    own = net.criterion_
-    vars(net).update(infer=infer, criterion_=criterion_)
+def _lent(net: NeuralNet, **attributes: Any) -> Iterator[None]:
+    """Lend a net other attributes and methods, past the checks of its `__setattr__`."""
+    own = {name: vars(net)[name] for name in attributes if name in vars(net)}
+    vars(net).update(attributes)
     try:
         yield
     finally:
-        vars(net).update(criterion_=own)
-        del vars(net)["infer"]
+        for name in attributes:
+            del vars(net)[name]
+        vars(net).update(own)
 
 
 def _first(output: Any) -> Tensor:

@@ -23,13 +23,14 @@ def arguments(description, parts, seeds=3, extra=()):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("folder", type=Path, help="where the data files are")
     parser.add_argument("parts", nargs="*", help=f"any of: {', '.join(parts)} (default: all)")
-    parser.add_argument("--seeds", type=int, default=seeds, help="run seeds 0 to N - 1")
+    parser.add_argument("--seeds", type=int, default=seeds, help="run the seeds up to N - 1")
+    parser.add_argument("--first-seed", type=int, default=0)
     for flag, options in extra:
         parser.add_argument(flag, **options)
     args = parser.parse_args()
     if unknown := set(args.parts) - set(parts):
         parser.error(f"unknown parts: {', '.join(unknown)}")
-    args.seeds = range(args.seeds)
+    args.seeds = range(args.first_seed, args.seeds)
     warnings.simplefilter("ignore", AbductionWarning)
     print(
         f"{platform.machine()}, {os.cpu_count()} cores, {torch.get_num_threads()} torch threads, "

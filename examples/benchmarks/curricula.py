@@ -7,9 +7,8 @@ from ablkit import AbductiveEstimator, KnowledgeBase, Limits, Rule, load_kb
 from ablkit.datasets import DIGITS, PIECES, add, fetch_images, make_addition, make_chess, rule_file
 from ablkit.perception import ConceptMonitor, convnet, lenet5
 from ablkit_curricula import partition
-from ablkit_selectors import Confidence
 
-ABL = Confidence(explore=0)
+ABL = "confidence"
 
 
 class Task:
@@ -70,21 +69,21 @@ def chess_task(data, **params):
 
 def table(args):
     """Symbols right, %; steps to converge. Addition is 2 digits over 20,000 images, and both
-    tasks run 3 epochs. ABL is `Confidence(explore=0)`.
+    tasks run 3 epochs, with no warm-up.
     """
     data = fetch_images("mnist", args.folder)
-    tasks = addition_task(data, max_epochs=3), chess_task(data, max_epochs=3)
+    plain = {"max_epochs": 3, "warm_up": 0}
+    tasks = addition_task(data, **plain), chess_task(data, **plain)
     header("Method", "`tau`", "Addition", "Chess")
     selectors = {
         "ABL": ABL,
         "A3BL": "a3bl",
-        "`confidence`": "confidence",
         "`posterior`": "posterior",
     }
     for name, selector in selectors.items():
         row(name, "", *(task.cell(args.seeds, selector=selector) for task in tasks))
     for name, scheduler in (("", "cabl"), (" (uses concept labels)", "cabl-paper")):
-        for tau in (1, 2, 3, 4):
+        for tau in args.taus:
             cells = (
                 task.cell(args.seeds, selector=ABL, curriculum=scheduler, tau=tau) for task in tasks
             )
@@ -108,11 +107,6 @@ def hard(args):
     searched = load_kb(add, range(10), route="search", limits=Limits(queries=32))
     small = make_chess(mnist.x_train, mnist.y_train, n_pieces=2, size=4, random_state=0)
     board = load_kb(rule_file("chess"), PIECES, query="attack")
-    few = np.where(
-        np.random.default_rng(0).random((10_000, 4)) < 0.002,
-        (chess := chess_task(mnist, max_epochs=3)).train.concepts,
-        None,
-    )
     tasks = {
         "ABL, 300 sums of 1 digit": addition_task(mnist, 1, 600, selector=ABL),
         "ABL, 8 digits": addition_task(mnist, 8, selector=ABL, max_epochs=3),
@@ -134,27 +128,10 @@ def hard(args):
         row(
             name,
             *(
-                task.cell(args.seeds, **params)
+                task.cell(args.seeds, warm_up=0, **params)
                 for params in ({}, {"tau": 2}, {"tau": 2, "curriculum": "cabl-paper"})
             ),
         )
-    print()
-    header("`confidence` on chess", "Pieces right, %")
-    seeded, warmed = [], []
-    for seed in args.seeds:
-        estimator = AbductiveEstimator(
-            lenet5(6), chess.kb, selector="confidence", max_epochs=3, random_state=seed
-        )
-        seeded.append(
-            accuracy(estimator.fit(chess.train.X, chess.train.y, concepts=few), *chess.test)
-        )
-        estimator.set_params(selector="posterior", max_epochs=1).fit(chess.train.X, chess.train.y)
-        estimator.set_params(selector="confidence", max_epochs=2, warm_start=True).fit(
-            chess.train.X, chess.train.y
-        )
-        warmed.append(accuracy(estimator, *chess.test))
-    row("with 0.2% of the pieces labelled", percent(seeded))
-    row("after one epoch of the posterior, with no labels", percent(warmed))
 
 
 class Synthetic(KnowledgeBase):
@@ -192,4 +169,5 @@ def partitioning(args):
 
 
 if __name__ == "__main__":
-    run(__doc__, table, harmless, hard, partitioning)
+    taus = {"nargs": "+", "type": int, "default": [1, 2, 3, 4]}
+    run(__doc__, table, harmless, hard, partitioning, extra=[("--taus", taus)])

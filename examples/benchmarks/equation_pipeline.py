@@ -25,7 +25,7 @@ def pretrained(train, kb, seed):
     """Return an initialised LeNet-5 whose four outputs are an autoencoder's code."""
     images = np.concatenate(train.X[:400])
     torch.manual_seed(seed)
-    net = lenet5(len(SYMBOLS), batch_size=-1)
+    net = lenet5(len(SYMBOLS), batch_size=-1, lr=0.016)
     net.adapt(images)
     encoder = net.initialize().module_
     decoder = torch.nn.Linear(len(SYMBOLS), images[0].size)
@@ -104,7 +104,7 @@ class Classifier:
 def iterate(net, kb, selector, train, seed, iterations):
     """Yield the estimator after each iteration, which is one step on a few groups."""
     estimator, rng = (
-        AbductiveEstimator(net, kb, selector=selector, random_state=seed),
+        AbductiveEstimator(net, kb, selector=selector, warm_up=0, random_state=seed),
         np.random.default_rng(seed),
     )
     for _ in range(iterations):

@@ -1,12 +1,11 @@
-"""Rules with no diagram: the default search, and PSP's masks and queries."""
+"""PSP's masks, and the queries that selectors put to rules with no diagram."""
 
 import timeit
 
 import numpy as np
 import torch
-from common import header, percent, row, run, timed
+from common import header, percent, row, run
 from sklearn.model_selection import GridSearchCV
-from wide import check_digit, duration
 
 from ablkit import AbductiveEstimator, datasets, load_kb
 from ablkit.metrics import concept_accuracy
@@ -60,6 +59,7 @@ def trial(selector, digits, per_class, seed):
         weak_net(train, per_class, seed) if per_class else mlp(10),
         load_kb(add, range(10), route="search"),
         selector=selector,
+        warm_up=0,
         max_epochs=4 if per_class else 10,
         random_state=seed,
     ).fit(train.X, train.y)
@@ -95,39 +95,5 @@ def opaque(args):
             row(digits, 10 * per_class, selector.__name__, *cells)
 
 
-def product(z):
-    first, second = (int("".join(map(str, half))) for half in (z[: len(z) // 2], z[len(z) // 2 :]))
-    return first * second
-
-
-def searched(args):
-    """300 examples of the bundled digits with the default selector, by search alone and by the
-    route that the rules would get. Labelled images only pretrain the net.
-    """
-    header("Rules", "Length", "Labelled", "At the start, %", "Search, %", "Seconds", "Exact, %")
-    cases = [(datasets.add, 4, 0), (datasets.add, 10, 0), (datasets.add, 16, 1)]
-    cases += [(datasets.add, 32, 1), (product, 6, 1), (duration, 8, 1), (check_digit, 6, 1)]
-    for function, length, per_class in [*cases, (sum, 8, 0), (sum, 8, 1)]:
-        runs = []
-        for seed in args.seeds:
-            train, test = datasets.load_digit_sums(
-                n_examples=300, digits=length // 2, random_state=seed
-            )
-            net = weak_net(train, per_class, seed) if per_class else mlp(10)
-            images = test.X.reshape(-1, *test.X.shape[2:]).astype(np.float32)
-            cells = [net.score(images, test.concepts.ravel()) if per_class else 0.1]
-            y = list(map(function, train.concepts.tolist()))
-            for route in ("search", "auto"):
-                kb = load_kb(function, range(10), route=route)
-                estimator = AbductiveEstimator(net, kb, max_epochs=8, random_state=seed)
-                seconds = timed(estimator.fit, train.X, y)[1]
-                cells += [concept_accuracy(estimator, test.X, test.concepts), seconds]
-            runs.append(cells)
-        start, search, seconds, exact, _ = np.transpose(runs)
-        cells = percent(start.mean()) if per_class else "", percent(search)
-        cells += f"{np.median(seconds):.1f}", percent(exact)
-        row(function.__name__, length, 10 * per_class, *cells)
-
-
 if __name__ == "__main__":
-    run(__doc__, masks, grid, searched, opaque, seeds=5)
+    run(__doc__, masks, grid, opaque, seeds=5)

@@ -11,7 +11,8 @@ from common import accuracy, header, peak_megabytes, percent, row, run, timed, w
 from problems import flattened, formula_splits
 
 from ablkit import AbductiveEstimator, datasets, load_kb
-from ablkit.perception import lenet5
+from ablkit.extension import registry
+from ablkit.perception import lenet5, mlp
 
 
 def seeds(args):
@@ -51,6 +52,33 @@ def seeds(args):
         )
         scores = np.array([accuracy(estimator, *test) for estimator in fits])
         row(name, f"{(scores >= 0.95).sum()} of {len(scores)}", percent(scores))
+
+
+def selectors(args):
+    """Every selector with default settings, an MLP and the bundled digits: seeds that reach 90% of
+    the symbols, on 1,500 sums of 1 digit and on 3,000 chess boards.
+    """
+    train, test = datasets.load_digit_sums(random_state=0)
+    images, tested = (
+        (split.X.reshape(-1, 8, 8), split.concepts.ravel()) for split in (train, test)
+    )
+    boards = datasets.make_chess(*images, n_boards=3000, random_state=0)
+    pieces = [part[tested[1] < len(datasets.PIECES)] for part in tested]
+    tasks = (
+        (load_kb(sum, range(10)), train, tested),
+        (load_kb(datasets.any_attack, datasets.PIECES), boards, pieces),
+    )
+    header("Selector", "Addition", "Chess")
+    for name in args.tasks or registry().entries["selector"]:
+        cells = []
+        for kb, split, own in tasks:
+            fits = (
+                AbductiveEstimator(mlp(len(kb.labels)), kb, selector=name, random_state=seed)
+                for seed in args.seeds
+            )
+            scores = np.array([accuracy(fit.fit(split.X, split.y), *own) for fit in fits])
+            cells.append(f"{(scores >= 0.9).sum()} of {len(scores)}: {percent(scores)}")
+        row(name, *cells)
 
 
 def scale(args):
@@ -150,8 +178,9 @@ if __name__ == "__main__":
     run(
         __doc__,
         seeds,
+        selectors,
         scale,
         explosions,
         seeds=20,
-        extra=[("--tasks", {"nargs": "+", "help": "for the seeds part"})],
+        extra=[("--tasks", {"nargs": "+", "help": "tasks of the seeds part, or selectors"})],
     )

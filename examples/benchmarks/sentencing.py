@@ -10,12 +10,12 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import f1_score
 from skorch import NeuralNetClassifier
 
-from ablkit import AbductiveEstimator, Examples
+from ablkit import AbductiveEstimator, Examples, load_kb
 from ablkit.datasets import FACTORS, load_labelled_sentences, load_sentencing, sentencing_kb
 from ablkit.perception import OneCycle
 
 RECOMMENDS_A_TERM = re.compile("量刑建议|建议.*(有期徒刑|拘役|管制)")
-STEPS, BATCH = 400, 64
+STEPS, BATCH = 280, 16
 
 
 class Features:
@@ -70,7 +70,7 @@ def cases(folder, part, keeps):
     return Examples(texts, context=split.X.context), split.y, split.concepts, kept
 
 
-def fit(features, X, y, factors, sentences, is_labelled, seed):
+def fit(features, kb, X, y, known, sentences, seed):
     net = NeuralNetClassifier(
         Reader,
         module__features=features,
@@ -82,16 +82,15 @@ def fit(features, X, y, factors, sentences, is_labelled, seed):
     )
     epochs = STEPS // -(-len(y) // BATCH)
     estimator = AbductiveEstimator(
-        net, sentencing_kb(), n_concepts=len(FACTORS), max_epochs=epochs, random_state=seed
+        net, kb, n_concepts=len(FACTORS), max_epochs=epochs, random_state=seed
     )
     texts, stated = zip(*sentences, strict=True)
-    known = np.where(is_labelled[:, None], factors, None)
     return estimator.fit(X, y, concepts=known, labelled=(list(texts), np.array(stated)))
 
 
-def scores(estimator, X, months, factors):
+def scores(estimator, kb, X, months, factors):
     """Return the factors' micro F1, and the error of the formula, which takes any factors."""
-    predicted, params = estimator.predict_concepts(X), estimator.kb_.params
+    predicted, params = estimator.predict_concepts(X.instances), kb.params
     terms = (1 + predicted @ params["w"]) * (params["a"] * np.array(X.context) + params["b"])
     return f1_score(factors, predicted, average="micro"), np.abs(terms - months).mean()
 
@@ -112,11 +111,12 @@ def judgments(args):
             for seed in args.seeds:
                 chosen = np.random.default_rng(seed).permutation(len(y)) < share * len(y)
                 stated = [pair for case in np.flatnonzero(chosen) for pair in sentences[case]]
-                fits = (
-                    fit(features, X[rows], y[rows], factors[rows], stated, chosen[rows], seed)
-                    for rows in (chosen, slice(None))
-                )
-                results.append([scores(estimator, *test) for estimator in fits])
+                known, few = np.where(chosen[:, None], factors, None), X[chosen]
+                no_rules = load_kb(len, (0, 1)), few.instances, [None] * len(few)
+                alone = fit(features, *no_rules, known[chosen], stated, seed)
+                formula = sentencing_kb().refit(factors[chosen].tolist(), few.context, y[chosen])
+                ours = fit(features, sentencing_kb(), X, y, known, stated, seed)
+                results.append([scores(alone, formula, *test), scores(ours, ours.kb_, *test)])
             cells = (f"{f1:.3f}; {mae:.3f}" for f1, mae in np.mean(results, axis=0))
             row(name, f"{share:.0%}", *cells)
 
