@@ -124,4 +124,8 @@ def agree(first: Answers, second: Answers) -> bool:
 
 def _log_chances(answers: Answers) -> dict[Any, float]:
     chances = answers if isinstance(answers, Mapping) else dict.fromkeys(answers, 1.0)
-    return {target: sym.log(p) for target, p in chances.items() if p > 0 and target == target}
+    return {target: sym.log(p) for target, p in chances.items() if p > 0 and not _holds_nan(target)}
+
+
+def _holds_nan(value: Any) -> bool:
+    return any(map(_holds_nan, value)) if type(value) is tuple else value != value
