@@ -221,6 +221,17 @@ def identical(a: Any, b: Any) -> bool:
     return type(a) is not float and type(b) is not float and a == b
 
 
+def _refuse_numerals(atom: sym.Expr, other: sym.Expr) -> None:
+    """Lose track now where `identical` would, since their comparison is only made later."""
+    values = sym.values_of(atom) if atom.kind is sym.Kind.OTHER else None
+    numerals = {value.value for value in values or () if type(value) is Numeral}
+    if not numerals:
+        return
+    others = sym.values_of(other)
+    if others is None or not numerals.isdisjoint(map(str, others)):
+        raise UnsupportedError("an atom that is spelled like a number is compared with one")
+
+
 def _bind(variable: Var, term: Term, env: Bindings) -> None:
     pending = [term]
     while pending:
@@ -261,6 +272,9 @@ def unify(a: Term, b: Term, env: Bindings, tests: list[sym.Value], bind: bool = 
     left, right = characters_of(a), characters_of(b)
     if left is not None and right is not None:
         return unify(make_list(left), make_list(right), env, tests)
+    if type(a) is sym.Expr and type(b) is sym.Expr:
+        _refuse_numerals(a, b)
+        _refuse_numerals(b, a)
     tests.append(sym.equal(a, b, identical))
     return tests[-1] is not False
 
