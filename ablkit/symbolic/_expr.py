@@ -25,6 +25,8 @@ MAX_VALUES = 4096
 
 _SHORT_TABLE = 16
 """A table with more entries costs work, and so memory, by its length."""
+_SHARED_INTEGERS = 256
+"""Python shares the integers up to this. The entries of a longer table take memory each."""
 
 _SMALLEST_EXPONENT = -960
 """Below this power of two, a product with a modest weight would leave the normal floats."""
@@ -100,7 +102,7 @@ class Pool:
         """Return the value that is `values[i]` when `variable` is `i`."""
         values = tuple(values)
         if len(values) > _SHORT_TABLE:
-            self.spend(len(values) // 4)
+            self.spend(len(values) if len(values) > _SHARED_INTEGERS else len(values) // 4)
         types = set(map(type, values))
         plain = len(types) == 1 and types <= _PLAIN
         key: tuple[Any, ...]
