@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from ablkit import load_kb
 from ablkit.datasets import add
-from ablkit.exceptions import InexactWarning
+from ablkit.exceptions import AbductionWarning, InexactWarning
 from ablkit.perception import mlp
 from ablkit.training import Data, TrainingSet, find_hints, survey
 from ablkit.training._recipe import best_names
@@ -136,3 +136,15 @@ def test_an_inexact_route_is_announced_once():
     with warnings.catch_warnings(record=True, action="always") as caught:
         estimator.partial_fit(X, y).partial_fit(X, y)
     assert [w.category for w in caught].count(InexactWarning) == 1
+
+
+def test_a_pretrained_net_is_changed_only_by_targets_that_it_can_learn_from(four):
+    X, y, Z = toy()
+    net = mlp(4, max_epochs=5, lr=0.01).fit(np.float32(X[:, 0]), Z[:, 0])
+    with pytest.warns(AbductionWarning) as caught:
+        kept = quick(four, net).fit(X, y[::-1]).perception_.module_.parameters()
+    assert "keeps the weights" in str(caught[0].message)
+    assert all(map(torch.equal, net.module_.parameters(), kept))
+    assert quick(four, net).fit(X, y).phases_[0]["examples"] == 300
+    net.initialize().module_.layers[-1].weight.data *= 0
+    assert quick(four, net).fit(X, y).score(X, y) > 0.95

@@ -46,6 +46,14 @@ def warn_if_inexact(examples: TrainingSet) -> None:
         warnings.warn(examples.observations.caveat, InexactWarning, stacklevel=5)
 
 
+def warn_of_no_gain() -> None:
+    """Say that a fit was undone."""
+    _warn(
+        "Neither before nor after the fit did the pretrained net explain held-out targets better "
+        "than a blind guess, so it keeps the weights that it came with."
+    )
+
+
 def find_impossible(examples: TrainingSet, strict: bool) -> Array:
     """Return the examples whose targets follow from no labels. If all do and `strict`, raise."""
     rows = np.flatnonzero(examples.observations.impossible)

@@ -30,7 +30,7 @@ from ablkit.training import (
 )
 
 from ._checkpoint import Checkpoint
-from ._diagnostics import find_impossible, find_symmetries, warn_if_inexact
+from ._diagnostics import find_impossible, find_symmetries, warn_if_inexact, warn_of_no_gain
 
 _SAMPLED_INSTANCES = 1024
 _ROUNDS = 12  # The epochs of a classifier.
@@ -100,6 +100,7 @@ class Fit:
             known.append(self._separate.labels.indices % examples.n_labels)
         self.symmetries = [] if is_online else find_symmetries(examples.observations, known)
         self.runs: list[Run] = []
+        self._fallbacks: dict[int, tuple[Any, training.Survey]] = {}
 
     def _learner(self, kb: KnowledgeBase, longest: int) -> Learner:
         options = self._params
@@ -135,6 +136,11 @@ class Fit:
                     self._checkpoint.write(run, stopping[run])
         stopping[run].keep_best(run)
         run.learner.finish(hurried=False)
+        if run.seed in self._fallbacks:
+            weights, survey = self._fallbacks[run.seed]
+            if not training.beats_blind(run.examples, run.recipe.held_out, run.learner, survey):
+                run.learner.restore(weights)
+                warn_of_no_gain()
 
     def _progress_bar(self) -> tqdm:
         verbose, first = self._params.verbose, self.runs[0]
@@ -147,6 +153,12 @@ class Fit:
         held_out, shuffled = self._split(learner)
         labelled = examples.labelled(np.sort(shuffled), self._separate)
         survey = training.survey(examples, shuffled)
+        if labelled is None and self._is_on_trial(learner, shuffled, survey):
+            self._fallbacks[seed] = learner.snapshot(), survey
+            # With no history either, it was only initialised, and needs the help of a cold start.
+            learner.nets[0].is_pretrained = bool(learner.model.history)
+            count = max(0, max(_FEW, len(data) // 10) - len(held_out))
+            held_out, shuffled = np.union1d(held_out, shuffled[:count]), shuffled[count:]
         predict = partial(training.predict, learner, data)
         task = training.Task(
             examples.kb, examples.observations, self._params.tau, self._scheduling_labels, predict
@@ -166,6 +178,18 @@ class Fit:
         return Run(
             examples, learner, self._started_selector(task, seed), schedule, recipe, task, seed
         )
+
+    def _is_on_trial(self, learner: Learner, index: Array, survey: training.Survey) -> bool:
+        """Tell whether a pretrained net explains the targets no better than a blind guess.
+
+        If they hold nothing that it can learn, their gradient is noise that would ruin it. So
+        it keeps its weights unless, after the fit, it does better on held-out examples.
+        """
+        is_pretrained = learner.nets == [learner] and learner.nets[0].is_pretrained
+        can_tell = len(index) >= 3 * _FEW and not survey.is_drawn and not self.examples.kb.learnable
+        if self._is_online or not is_pretrained or not can_tell:
+            return False
+        return not training.beats_blind(self.examples, index, learner, survey)
 
     def _split(self, learner: Learner) -> tuple[Array, Array]:
         """Return the examples to hold out, and the others in a random order."""

@@ -21,7 +21,7 @@ from ._interfaces import (
 from ._learner import Learner, Outlook, refuse_change
 from ._loop import Run
 from ._net_state import get_net_state, set_net_state
-from ._recipe import Recipe, Survey, find_hints, survey
+from ._recipe import Recipe, Survey, beats_blind, find_hints, survey
 from ._schedule import Schedule
 from ._supervision import check_concepts, check_targets
 from ._training_set import Labelled, TrainingSet, predict
@@ -43,6 +43,7 @@ __all__ = [
     "Survey",
     "Task",
     "TrainingSet",
+    "beats_blind",
     "check_concepts",
     "check_targets",
     "copy_model",

@@ -21,9 +21,10 @@ _DRAWN = 0.25  # The most strength of a target whose labels rest on draws, and s
 _SURVEYED_EXAMPLES, _SURVEYED_POSITIONS = 32, 2048
 _SURVEY_GAIN = 0.05  # The blind model is fitted until it gains less than this share a round.
 _SURVEY_ROUNDS = 16
+_COMPARED_EXAMPLES, _CLEARLY = 256, 2  # Standard errors.
 _RARE = 1 / 8  # If telling positions are commoner than this, every batch holds enough.
 _ENOUGH_HINTS, _HINT_CHUNKS = 512, 64
-_TIE = 1e-6  # A label with no known instance keeps its output.
+_TIE = 1e-6  # Log likelihoods this close differ only by rounding.
 _INDIFFERENT = 0.01  # Nats a position that estimates of one likelihood may differ by.
 _LEAST_LIKELY = -10.0  # For each position, so that no single wrong target decides a mean.
 _STEEPEST = math.log(64)  # The most that recalibration may stretch log probabilities.
@@ -89,10 +90,13 @@ class Survey(NamedTuple):
         How much they say, from 0 to 1, where 1 teaches as well as labels.
     is_drawn
         Whether their soft labels rest on draws from the model.
+    log_shares
+        What a blind model predicts for every instance.
     """
 
     strength: float
     is_drawn: bool
+    log_shares: Array
 
 
 def survey(examples: TrainingSet, shuffled: Array) -> Survey:
@@ -120,7 +124,18 @@ def survey(examples: TrainingSet, shuffled: Array) -> Survey:
         before, strength = strength, surprise / positions / ample if positions else math.inf
         if strength >= (1 - _SURVEY_GAIN) * before:
             break
-    return Survey(float(np.clip(strength, 0, _DRAWN if is_drawn else 1)), is_drawn)
+    return Survey(float(np.clip(strength, 0, _DRAWN if is_drawn else 1)), is_drawn, log_shares)
+
+
+def beats_blind(examples: TrainingSet, index: Array, learner: Learner, blind: Survey) -> bool:
+    """Tell whether some targets are clearly likelier under a model than under the blind one."""
+    gains = []
+    for _, batch in examples.perceive(learner, index[:_COMPARED_EXAMPLES]):
+        guess = np.broadcast_to(blind.log_shares, batch.log_proba.shape)
+        own, other = (floored(batch.spaces.log_total(s), batch) for s in (batch.log_proba, guess))
+        gains.append(own - other)
+    gain = np.concatenate(gains)
+    return bool(gain.mean() > _CLEARLY * gain.std() / math.sqrt(len(gain)) + _TIE)
 
 
 def find_hints(examples: TrainingSet, shuffled: Array) -> Labelled | None:
