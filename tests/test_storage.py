@@ -145,8 +145,8 @@ def test_a_checkpoint_is_refused_after_any_change(tmp_path):
         exec(f"def weight(x): return {body}\ndef rule(z): return sum(map(weight, z))", cell := {})
         return load_kb(cell["rule"], range(4))
 
-    def net(limit):
-        return mlp(4, callbacks=[callbacks.EpochScoring(lambda *_: 1, on_train=True)], lr=limit)
+    def net(value):
+        return mlp(4, callbacks=[callbacks.EpochScoring(lambda *_: value, on_train=True)])
 
     usual = {"X": X, "y": y, "labelled": (np.eye(4), range(4))}
     estimator = quick(rules("x"), net(0.02), checkpoint=tmp_path / "state").fit(**usual)

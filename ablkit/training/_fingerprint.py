@@ -7,11 +7,12 @@ import hashlib
 import inspect
 import types
 from collections.abc import Mapping, Set
+from enum import Enum
 from typing import Any
 
 import numpy as np
 
-_DEPTH = 8  # Deeper than any settings lie, and an end to objects that refer to each other.
+_DEPTH = 6  # Objects within objects. It ends those that refer to each other.
 
 
 def fingerprint(value: Any, named: list[Any] | None = None) -> str:
@@ -25,9 +26,9 @@ def fingerprint(value: Any, named: list[Any] | None = None) -> str:
 
 def _outline(value: Any, named: list[Any], depth: int) -> Any:
     def inner(part: Any) -> Any:
-        return _outline(part, named, depth - 1) if depth else None
+        return _outline(part, named, depth)
 
-    if value is None or isinstance(value, str | bytes | float | range | np.generic):
+    if value is None or isinstance(value, str | bytes | float | range | np.generic | Enum):
         return value
     if isinstance(value, int):
         return hex(value)
@@ -43,17 +44,31 @@ def _outline(value: Any, named: list[Any], depth: int) -> Any:
         return inner([value.co_code, value.co_consts, value.co_names])
     if inspect.isclass(value) or inspect.isroutine(value):
         named.append(value)
-        code = inner([value.__code__, value.__defaults__]) if inspect.isfunction(value) else None
-        return value.__qualname__, code
+        return value.__qualname__, inner(_code_of(value))
+    if hasattr(value, "detach"):
+        return inner(value.detach().cpu().double().numpy())
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        return value.shape, hashlib.sha256(value.tobytes()).hexdigest()
     if hasattr(value, "tolist"):
         return inner(value.tolist())
-    return inner(type(value)), inner(settings_of(value))
+    return inner(type(value)), _outline(settings_of(value), named, depth - 1) if depth else None
+
+
+def _code_of(routine: Any) -> Any:
+    """Return a function's code, and the numbers and strings that it was made with."""
+    if not inspect.isfunction(routine):
+        return None
+    captured = [cell.cell_contents for cell in routine.__closure__ or ()]
+    constants = [value for value in captured if isinstance(value, int | float | str)]
+    return routine.__code__, routine.__defaults__, constants
 
 
 def settings_of(thing: Any) -> Any:
     """Return what an object was made with, as far as it tells."""
     if hasattr(thing, "named_modules"):
         return repr(thing)  # A torch module, whose weights are no settings.
+    if hasattr(thing, "num_processes"):
+        return thing.num_processes  # An Accelerator, whose other attributes move with each step.
     if hasattr(thing, "get_params"):
         values = thing.get_params(deep=False)
     elif hasattr(thing, "__dict__"):
