@@ -8,6 +8,7 @@ import enum
 import itertools
 import numbers
 import pickle
+import resource
 import runpy
 import signal
 import sys
@@ -23,8 +24,9 @@ class Endless(BaseException):
     pass
 
 
-def stop(*_):
-    raise Endless
+def stop(_, frame):
+    if frame.f_code.co_filename != __file__:
+        raise Endless
 
 
 def spelled(value):
@@ -37,6 +39,8 @@ def answer(rule, sequence):
     try:
         result = spelled(rule(list(sequence)))
         hash(result)
+    except MemoryError:
+        raise Endless from None
     except Exception:
         return RAISES
     return result
@@ -51,7 +55,7 @@ def answers(path):
     start = time.process_time()
     sequences = itertools.product(names["LABELS"], repeat=names["LENGTH"])
     try:
-        signal.setitimer(signal.ITIMER_VIRTUAL, CPU_SECONDS, CPU_SECONDS)
+        signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS, CPU_SECONDS)
         found = [answer(names["f"], sequence) for sequence in sequences]
         if not all(isinstance(x, DATA) for result in found for x in flat(result)):
             return None
@@ -60,11 +64,13 @@ def answers(path):
     except Endless:
         return None
     finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGVTALRM, stop)
+    if sys.platform == "linux":  # No signal stops a list that is extended by a map over itself.
+        resource.setrlimit(resource.RLIMIT_AS, (500_000_000, 500_000_000))
+    signal.signal(signal.SIGPROF, stop)
     warnings.simplefilter("ignore")
     found = [answers(path) for path in sys.argv[1:]]
     assert "ablkit" not in sys.modules

@@ -28,7 +28,7 @@ from ._arrays import operate
 from ._attributes import is_numpy_item
 from ._containers import METHODS, collect, make_dict, pairs_of
 from ._operations import Operations
-from ._operators import OPERATORS
+from ._operators import FRACTION_OF_NUMPY, OPERATORS
 from ._state import TRACED, VIEW, Array, Joined, Method, Raised, Ref, Value
 from ._types import COLLECTIONS, IMMUTABLE, MAPPINGS, METACLASSES
 
@@ -231,6 +231,8 @@ def _divmod(ops: Operations, a: Value, b: Value) -> Value:
 
 def _fraction(ops: Operations, numerator: Value = 0, denominator: Value = 1) -> Value:
     parts = [ops.scalar(numerator), ops.scalar(denominator)]
+    if ops.uses_numpy:
+        raise UnsupportedError(FRACTION_OF_NUMPY)
     return ops.checked(sym.fraction(*map(ops.modelled, parts)))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Any
 
 from ablkit import symbolic as sym
@@ -24,6 +25,7 @@ OPERATORS: dict[str, Operator] = {
     "<": operator.lt, "<=": operator.le, "==": operator.eq, "!=": operator.ne,
     ">": operator.gt, ">=": operator.ge, "@": operator.matmul, "[]": operator.getitem,
 }  # fmt: skip
+FRACTION_OF_NUMPY = "a Fraction of numbers that may be NumPy's, which wrap"
 _ALIKE_FOR_NUMPY = (*sym.COMPARISONS, operator.and_, operator.or_, operator.xor)
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 _LARGEST_FLOAT_BITS = 1000
@@ -55,6 +57,8 @@ def _options(value: Value) -> Any:
 def _on_numbers(ops: Operations, function: Operator, a: Value, b: Value) -> Value:
     if function not in _ALIKE_FOR_NUMPY:
         ops.check_not_numpy(a, b)
+    if ops.uses_numpy and (_may_be_fraction(a) or _may_be_fraction(b)):
+        raise UnsupportedError(FRACTION_OF_NUMPY)
     whole = [x for x in (a, b) if sym.kind_of(x) is sym.Kind.INT]
     through_floats = function is operator.truediv or sym.Kind.NUMBER in map(sym.kind_of, (a, b))
     if through_floats and any(_bits(x) > _LARGEST_FLOAT_BITS for x in whole):
@@ -66,6 +70,12 @@ def _on_numbers(ops: Operations, function: Operator, a: Value, b: Value) -> Valu
     if function is operator.pow and sym.kind_of(value) is sym.Kind.OTHER and ops.uses_numpy:
         raise UnsupportedError("a root that NumPy may leave undefined")
     return ops.bounded(value)
+
+
+def _may_be_fraction(value: Value) -> bool:
+    if sym.kind_of(value) is not sym.Kind.NUMBER:
+        return False
+    return sym.applied(value, Fraction) is not None or Fraction in map(type, _options(value))
 
 
 def _bits(value: Value) -> int:

@@ -59,17 +59,19 @@ def first_unmodelled(value: Any, printed: bool, beside_numpy: bool) -> type | No
     """Return the type of something in `value` that is not modelled, or None.
 
     `printed` says that it may be turned into text, and `beside_numpy` that it may meet a number
-    that stands for one of NumPy's, with which narrower types would promote differently.
+    that stands for one of NumPy's, with which narrower types and decimals work differently.
     """
     pending, seen, classes = [value], set(), set()
     while pending:
         value = pending.pop()
         kind = type(value)
+        if kind is Decimal and beside_numpy:
+            return kind
         if kind in IMMUTABLE or kind in _OPAQUE or id(value) in seen:
             continue
         seen.add(id(value))
         if kind in COLLECTIONS:
-            pending += () if IMMUTABLE.issuperset(map(type, value)) else value
+            pending += () if {bool, int, float, str}.issuperset(map(type, value)) else value
         elif kind in MAPPINGS:
             factory = getattr(value, "default_factory", int)
             if factory not in (None, int, float, str, list, set, dict, tuple):
