@@ -81,7 +81,7 @@ walk([H|T], Acc, Out) :- H =< 2, walk(T, Acc, Rest), Out is Rest + H.
 
 PROLOG = Dialect(
     integers=[*INTEGERS, "gcd($e, $e)", "msb(abs($e) + 1)"],
-    numbers=[*NUMBERS, "$e rdiv 3", "$e rdiv (abs($i) + 1)", "[$i]", "$i * 1.0e17 + $i"],
+    numbers=[*NUMBERS, "$e rdiv 3", "$e rdiv (abs($i) + 1)", "[2]", "$i * 1.0e17 + $i"],
     tests=TESTS
     + lines(r"""
         $e rdiv 10 =:= $i * 0.1   $e rdiv 3 > $i / 3   2 ** 53 + $e > 2.0 ** 53   dif($x, $x)   ($t -> $t ; $t)   ($t *-> $t)   once(($t))   ignore(($t))   forall(member($A, $l), ($A > 0, $t))

@@ -62,6 +62,12 @@ def test_what_one_kb_sets_stays_there(rules, change, probe, fresh):
     assert changed.deduce([0]) != fresh == other.deduce([0])
 
 
+def test_a_float_arrives_whole_under_another_rounding(rules):
+    kb = rules(":- set_prolog_flag(float_rounding, to_positive).\nlogic_forward(Z, Z).", [0])
+    floats = [math.sqrt(n) for n in range(2, 30)]
+    assert kb.solve([floats], [None]) == [(tuple(floats),)]
+
+
 def test_two_loads_of_one_file_share_no_state(rules):
     text = "logic_forward(_, Y) :- flag(calls, Y, Y + 1)."
     assert [rules(text, [0]).deduce([0]) for _ in range(2)] == [0, 0]

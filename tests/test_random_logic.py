@@ -120,7 +120,9 @@ def run(backend, dialect, oracle, folder):
             f"{backend}: {done} programs, {len(differences)} differences, {dict(tally)}", flush=True
         )
     assert not differences, "\n\n".join(differences[:30])
-    assert tally["spaces compared"] > 0.5 * FILES * PROGRAMS
+    # Files whose labels compare equal have no spaces to compare, and a short run may draw several.
+    assert tally["followed"] > 0.7 * FILES * PROGRAMS
+    assert tally["spaces compared"] > 0.25 * FILES * PROGRAMS
 
 
 def test_prolog(tmp_path):

@@ -11,6 +11,9 @@ from typing import Any
 
 from ablkit.logic import NIL, Struct, Term, Text, Var, make_list, split_list
 
+# No float has more decimal digits than this.
+_FLOAT_DIGITS = 767
+
 
 def write(term: Term, names: dict[Var, int] | None = None) -> str:
     """Spell a term so that it reads back the same under any operator table."""
@@ -32,7 +35,9 @@ def write(term: Term, names: dict[Var, int] | None = None) -> str:
     if type(term) is Fraction:
         return f"{term.numerator}r{term.denominator}"
     if math.isfinite(term):
-        return f"{term:.17e}"
+        # With all its digits, a float reads the same under any float_rounding flag.
+        digits, exponent = f"{term:.{_FLOAT_DIGITS}e}".split("e")
+        return f"{digits.rstrip('0')}0e{exponent}"
     return "1.5NaN" if math.isnan(term) else "1.0Inf" if term > 0 else "-1.0Inf"
 
 
