@@ -31,6 +31,7 @@ nav:
   - Rules in Python: python.md
   - Rules in Prolog and ProbLog: logic.md
   - Routes and limits: routes.md
+  - Predicting with the rules: prediction.md
   - Perception: perception.md
   - Choosing a selector: selectors.md
   - Curricula: curricula.md

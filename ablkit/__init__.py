@@ -10,7 +10,7 @@ from .spaces import AbductionSpace, Observations, Space, SpaceBatch
 
 if TYPE_CHECKING:
     from .estimator import AbductiveEstimator, Explanation, load
-    from .training import Batch, Curriculum, Examples, Phase, Selector, Task
+    from .training import Batch, Curriculum, Examples, Phase, Selector, Task, group_rows
 
 __version__ = "0.2.0"
 
@@ -36,6 +36,7 @@ __all__ = [
     "Space",
     "SpaceBatch",
     "Task",
+    "group_rows",
     "hookimpl",
     "load",
     "load_kb",

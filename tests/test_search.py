@@ -11,8 +11,8 @@ import torch
 from ablkit import Limits, load_kb
 from ablkit.datasets import add
 from ablkit.perception import mlp
+from ablkit.solvers._draws import draw
 from ablkit.solvers.search._credit import distances
-from ablkit.solvers.search._draws import draw
 from brute import posterior
 from hard_rules import order
 from helpers import may_not_learn, quick, toy

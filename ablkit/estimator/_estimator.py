@@ -11,7 +11,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray as Array
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_scalar
+from sklearn.utils import ClassifierTags, Tags, check_scalar
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ablkit import training
@@ -20,10 +21,15 @@ from ablkit.training import Data, check_targets
 
 from . import _diagnostics, _saving
 from ._explanation import Explanations, explain
-from ._fitted import Fitted, Layout, as_array, by_example, induce_facts, target_kinds
+from ._fitted import Fitted, Layout, as_array, by_example, few_targets, induce_facts, target_kinds
 from ._fitting import Earlier, Fit
+from ._prediction import FEW_TARGETS, posterior_of
 
 _HURRIED_EXAMPLES = 256  # After Ctrl-C, unknown facts are induced from no more.
+_NO_CLASSES = (
+    f"classes_ and predict_proba need at most {FEW_TARGETS:,} targets, with no noise or cost. "
+    "score_samples gives the probability of any target."
+)
 
 
 class AbductiveEstimator(BaseEstimator):
@@ -186,11 +192,14 @@ class AbductiveEstimator(BaseEstimator):
         goes_on = (online or self.warm_start) and hasattr(self, "history_")
         kb, earlier = self._check_parameters(goes_on, online), None
         if goes_on:
-            self._fitted.follow(self.perception, kb, self.n_concepts)
+            self._fitted.follow(self._model(None), kb, self.n_concepts)
             earlier = Earlier(self._fitted.learner, self.selector_, self.history_)
             kb = self.kb_ if kb.learnable else kb
         data = self._fitted.read(X) if goes_on else Data(X, self.n_concepts, len(kb.labels))
-        fit = Fit(self.get_params(deep=False), kb, data, (y, concepts, labelled), earlier, online)
+        params = self.get_params(deep=False) | {
+            "perception": self._model(None if goes_on else data)
+        }
+        fit = Fit(params, kb, data, (y, concepts, labelled), earlier, online)
         with training.own_generators(fit.learners[0]):
             try:
                 fit.train()
@@ -205,11 +214,23 @@ class AbductiveEstimator(BaseEstimator):
                 _diagnostics.warn_if_untaught(self.history_, self.label_shares_, fit.examples)
         return self
 
+    def _model(self, data: Data | None) -> Any:
+        """Return `perception`, or the default for a mixed table: for new `data`, or as fitted."""
+        if self.perception is not None:
+            return self.perception
+        if data is None:
+            return self._fitted.template
+        if data.columns is None:
+            return None
+        return training.model_for_table(data.instances(np.arange(len(data))).values)
+
     def _keep(self, fit: Fit, earlier: Earlier | None, most_examples: int | None) -> None:
         run = fit.runs[0]
         kb, data = run.examples.kb, run.examples.data
         longest, kinds, past = int(data.lengths.max()), target_kinds(run.examples.targets), []
+        seen = few_targets(run.examples.targets)
         if earlier is not None:
+            seen = few_targets(seen, self._fitted.layout.targets)
             longest, past = self._fitted.layout.longest, earlier.history
             kinds.update(self._fitted.layout.target_kinds)
         before = {"epoch": len(past), "step": run.recipe.steps_before}
@@ -222,9 +243,22 @@ class AbductiveEstimator(BaseEstimator):
         self.kb_: KnowledgeBase = kb.assume(self.facts_) if self.facts_ else kb
         self.label_shares_ = None
         to_label = _diagnostics.labels_to_settle(fit.symmetries)
-        layout = Layout(data.instance_shape, longest, data.columns, sorted(kinds), to_label)
+        layout = Layout(
+            data.instance_shape,
+            longest,
+            data.columns,
+            sorted(kinds),
+            to_label,
+            seen,
+            bool(data.contexts),
+        )
         self._fitted: Fitted = Fitted(
-            run.learner, self.perception, self.n_concepts, self.kb_, self.group_facts_, layout
+            run.learner,
+            self._model(None if earlier else data),
+            self.n_concepts,
+            self.kb_,
+            self.group_facts_,
+            layout,
         )
 
     def set_params(self, **params: Any) -> Self:
@@ -275,9 +309,38 @@ class AbductiveEstimator(BaseEstimator):
     # Prediction
 
     def predict(self, X: Any) -> Array:
-        """Return the target that follows from the likeliest labels, or None if none does."""
+        """Return the most probable target, or None if no labels entail any.
+
+        That is exact where the targets are few and the route is exact, and where one sequence
+        holds over half the probability. Elsewhere likely candidates are compared.
+        """
         data = self._read(X)
-        return as_array(self._fitted.deduce(data))
+        return as_array(self._fitted.predict(data))
+
+    @property
+    def classes_(self) -> Array:
+        """The targets, in the order of the columns of `predict_proba`, if they are few."""
+        check_is_fitted(self, "history_")
+        if (classes := self._fitted.classes()) is None:
+            raise AttributeError(_NO_CLASSES)
+        return as_array(classes)
+
+    @available_if(lambda self: not (self.kb is not None and self.kb.matcher.is_soft))
+    def predict_proba(self, X: Any) -> Array:
+        """Return the probability of each of `classes_`, given that the target is one of them."""
+        data = self._read(X)
+        if (classes := self._fitted.classes()) is None:
+            raise ValueError(_NO_CLASSES)
+        return self._fitted.predict_proba(data, classes)
+
+    def score_samples(self, X: Any, y: Any = None) -> Array:
+        """Return the log probability of each target. The lowest are the likeliest to be wrong.
+
+        Without `y`, it is that of the labels' entailing any target.
+        """
+        data = self._read(X)
+        parts = self._fitted.spaces(data, _targets_or_any(y, data))
+        return np.concatenate([spaces.log_total(log_proba) for spaces, log_proba in parts])
 
     def predict_concepts(self, X: Any) -> Any:
         """Return the likeliest labels: (examples, positions), or a list if lengths differ."""
@@ -292,13 +355,21 @@ class AbductiveEstimator(BaseEstimator):
         proba /= proba.sum(axis=1, keepdims=True)
         return by_example(proba, data)
 
-    def abduce(self, X: Any, y: Any) -> Any:
-        """Return the likeliest labels that entail `y`; a row of None where no labels do."""
+    def abduce(self, X: Any, y: Any = None, return_proba: bool = False) -> Any:
+        """Return the likeliest labels that entail `y`; a row of None where no labels do.
+
+        Without `y`, they are the likeliest labels that entail any target. With `return_proba`,
+        also return the probability of each row among all that entail its target.
+        """
         data = self._read(X)
-        parts = self._fitted.spaces(data, check_targets(y, len(data)))
-        codes = np.concatenate([spaces.best(log_proba) for spaces, log_proba in parts])
-        labels = self.kb_.labels + [None] * bool(codes.min() < 0)
-        return by_example(as_array(labels)[codes], data)
+        rows, chances = [], []
+        for spaces, log_proba in self._fitted.spaces(data, _targets_or_any(y, data)):
+            rows.append(spaces.best(log_proba))
+            if return_proba:
+                chances.append(posterior_of(spaces, log_proba, rows[-1]))
+        codes = np.concatenate(rows)
+        labels = by_example(as_array(self.kb_.labels + [None] * bool(codes.min() < 0))[codes], data)
+        return (labels, np.concatenate(chances)) if return_proba else labels
 
     def explain(self, X: Any, y: Any, k: int = 3) -> Explanations:
         """Say for each example what was perceived, what abduction changed, and why.
@@ -319,7 +390,7 @@ class AbductiveEstimator(BaseEstimator):
         kb, targets = self.kb_, self._fitted.read_targets(y, data)
         merits = [
             0.0 if answer is None else math.exp(kb.matcher.log_weight(answer, kb.normalise(target)))
-            for answer, target in zip(self._fitted.deduce(data), targets, strict=True)
+            for answer, target in zip(self._fitted.predict(data), targets, strict=True)
         ]
         counts = self._fitted.is_scored(targets) * (
             1 if sample_weight is None else np.asarray(sample_weight)
@@ -350,7 +421,15 @@ class AbductiveEstimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         tags.input_tags.three_d_array = tags.input_tags.sparse = True
+        # Scorers read `classes_` only from a classifier. Searches ask before the fit, and so
+        # still do not stratify on rare targets.
+        if hasattr(self, "_fitted") and len(self._fitted.layout.targets or ()) == 2:
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
         return tags
+
+
+def _targets_or_any(y: Any, data: Data) -> list[Any]:
+    return [None] * len(data) if y is None else check_targets(y, len(data))
 
 
 def load(

@@ -7,6 +7,8 @@ import math
 import numbers
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -17,19 +19,27 @@ from ablkit.knowledge import KnowledgeBase
 from ablkit.spaces import SpaceBatch
 from ablkit.training import Data, Learner, TrainingSet
 
+from ._prediction import FEW_TARGETS, Predictor
+
+_PREDICTED_CELLS = 1 << 20
 _SWEPT_INSTANCES = 2048
 _INDUCED_FROM = 2048  # Examples that decide the facts, unless each group has its own.
 
 
 @dataclass(frozen=True)
 class Layout:
-    """What the training data looked like, and the labels `to_label` that settle ambiguity."""
+    """What the training data looked like, and the labels `to_label` that settle ambiguity.
+
+    `targets` are its distinct targets, or None if they are many.
+    """
 
     shape: list[int]
     longest: int
     columns: list[str] | None
     target_kinds: list[str]
     to_label: list[int]
+    targets: Sequence[Any] | None = ()
+    has_context: bool = False
 
 
 class Fitted:
@@ -49,6 +59,7 @@ class Fitted:
     ) -> None:
         self.learner, self.n_concepts, self.layout = learner, n_concepts, layout
         self.kb, self.group_facts = kb, group_facts
+        self._predictors: dict[str, Predictor] = {}
         self.template, self._settings = _template(perception), training.fingerprint(perception)
 
     def follow(self, perception: Any, kb: KnowledgeBase, n_concepts: int | None) -> None:
@@ -116,23 +127,54 @@ class Fitted:
             (self.kb.variant(facts=facts), np.array(index)) for facts, index in members.values()
         ]
 
-    def deduce(self, data: Data) -> list[Any]:
-        """Return the target of each example's likeliest labels, asking once for equal ones."""
-        # As bytes, the sequences are cheap to cut apart and to compare.
-        flat = self.codes(data).astype(np.int32).tobytes()
-        rows = _split(flat, data.lengths * np.int32().itemsize)
+    def predict(self, data: Data) -> list[Any]:
+        """Return each example's most probable target."""
         targets: list[Any] = [None] * len(data)
-        for kb, index in self.rule_sets(data):
-            members = index.tolist()
-            keys = members if data.contexts is not None else [rows[i] for i in members]
-            asked = dict(zip(keys, members, strict=True))
-            codes = np.frombuffer(b"".join([rows[i] for i in asked.values()]), np.int32)
-            sequences = _split(kb.decode(codes), data.lengths[list(asked.values())])
-            contexts = data.contexts and [data.contexts[i] for i in members]
-            answers = dict(zip(asked, kb.deduce_all(sequences, contexts), strict=True))
-            for i, key in zip(members, keys, strict=True):
-                targets[i] = answers[key]
+        for predictor, index, log_proba, contexts in self._by_length(data):
+            for i, target in zip(
+                index.tolist(), predictor.likeliest(log_proba, contexts), strict=True
+            ):
+                targets[i] = target
         return targets
+
+    def classes(self) -> list[Any] | None:
+        """Return the targets that the rules give, with those of the training data; None if many."""
+        predictor = self._predictor(self.kb)
+        if self.layout.targets is None or self.kb.matcher.is_soft:
+            return None
+        if self.layout.has_context:
+            return predictor.with_seen(()) or None
+        return predictor.targets(self.layout.longest)
+
+    def predict_proba(self, data: Data, classes: list[Any]) -> Array:
+        """Return the probability of each class, given that it is one of them."""
+        proba = np.empty((len(data), len(classes)))
+        for predictor, index, log_proba, contexts in self._by_length(data):
+            proba[index] = predictor.probabilities(classes, log_proba, contexts)
+        proba[~proba.any(axis=1)] = 1.0
+        return proba / proba.sum(axis=1, keepdims=True)
+
+    def _predictor(self, kb: KnowledgeBase) -> Predictor:
+        key = f"{kb.digest()} {kb.facts!r}"
+        if key not in self._predictors:
+            self._predictors[key] = Predictor(kb, self.layout.targets)
+        return self._predictors[key]
+
+    def _by_length(self, data: Data) -> Iterator[tuple[Predictor, Array, Array, Any]]:
+        """Yield examples of one length with their predictor, log probabilities and contexts."""
+        for kb, index in self.rule_sets(data):
+            predictor = self._predictor(kb)
+            for length in np.unique(data.lengths[index]).tolist():
+                members = index[data.lengths[index] == length]
+                step = max(1, _PREDICTED_CELLS // (length * len(kb.labels)))
+                for part in np.split(members, range(step, len(members), step)):
+                    log_proba = self.log_proba(data, part).reshape(len(part), length, -1)
+                    yield (
+                        predictor,
+                        part,
+                        log_proba,
+                        data.contexts and [data.contexts[i] for i in part],
+                    )
 
     def spaces(
         self, data: Data, targets: list[Any], wanted: int = 1
@@ -176,6 +218,20 @@ def target_kinds(targets: list[Any]) -> set[str]:
     return {
         "numbers" if issubclass(kind, numbers.Number) else f"{kind.__name__}s" for kind in kinds
     }
+
+
+def few_targets(*lots: Sequence[Any] | None) -> list[Any] | None:
+    """Return the distinct targets that a file can hold without trust; None if they are many."""
+    if any(lot is None for lot in lots):
+        return None
+    distinct = dict.fromkeys(target for lot in lots for target in lot or ())
+    return list(filter(_is_plain, distinct)) if len(distinct) <= FEW_TARGETS else None
+
+
+def _is_plain(target: Any) -> bool:
+    if type(target) is tuple:
+        return all(part is None or _is_plain(part) for part in target)
+    return type(target) in (bool, int, str, Fraction, Decimal) or isinstance(target, float)
 
 
 def as_array(values: Sequence[Any]) -> Array:

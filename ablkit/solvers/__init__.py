@@ -4,6 +4,7 @@ from ablkit.extension import Register, hookimpl
 
 from ._engine import Engine
 from ._goal import Goal
+from ._likeliest import weighted_draws
 from ._planner import Plan
 from ._solver import DeclinedError, DisagreementError, LostTrackError, Solver, TooLargeError
 from .compile import Compile
@@ -21,6 +22,7 @@ __all__ = [
     "Plan",
     "Solver",
     "TooLargeError",
+    "weighted_draws",
 ]
 
 

@@ -60,8 +60,8 @@ class Engine:
         With `spread`, the rows are shared among the knowledge base's `n_jobs` processes.
         """
         n_rows = sum(map(len, blocks))
+        spread = spread and self.kb.n_jobs is not None and n_rows >= _WORTH_SPREADING
         n_jobs = joblib.effective_n_jobs(self.kb.n_jobs) if spread else 1
-        n_jobs = n_jobs if n_rows >= _WORTH_SPREADING else 1
         size = max(1, min(_LABELS_AT_ONCE // self.length, -(-n_rows // n_jobs)))
         jobs = []
         for world, group in itertools.groupby(

@@ -297,7 +297,8 @@ def _distinct_goals(
     """Return the distinct goals, and the number of each example's."""
     numbers: dict[Hashable, int] = {}
     goals: list[Goal] = []
-    index, without_context = [], functools.cache(_case)
+    index: list[int] = []
+    without_context = functools.cache(_case)
     values = as_target(targets if hasattr(targets, "dtype") else list(targets))
     for value, length, context in zip(values, lengths, contexts, strict=True):
         case = without_context(length, None) if context is None else _case(length, context)

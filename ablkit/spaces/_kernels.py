@@ -215,3 +215,15 @@ def best_paths(
                 node, step = target[edge], step + 1
             if node == ends[1, example]:
                 loss[rank, example] = lost
+
+
+@kernel
+def sum_paths(
+    source: Array, target: Array, cell: Array, weight: Array, proba: Array, value: Array
+) -> None:
+    """Add up (nodes, examples) values from the sink, under (cells, examples) probabilities."""
+    for edge in range(source.size - 1, -1, -1):
+        above, below, own = value[source[edge]], value[target[edge]], proba[cell[edge]]
+        factor = weight[edge]
+        for example in range(above.size):
+            above[example] += factor * own[example] * below[example]

@@ -14,6 +14,7 @@ from ablkit.knowledge import KnowledgeBase
 
 from ._batch import SpaceBatch, offsets_of
 from ._diagram import DiagramBatch, Graph
+from ._shared import SharedDiagram
 from ._single import AbductionSpace
 from ._space import Diagram, Request, Space
 from ._store import EMPTY, spans
@@ -185,6 +186,24 @@ class Observations:
             graph = Graph.gather(store, roots, self.offsets[examples])
             totals = graph.sweep(scores, best)[0][graph.ends[0]]
         return totals[inverse].reshape(self._numbers.shape)
+
+    def probabilities(self, log_proba: Array) -> Array:
+        """Return the probability of every target under each of many models' outputs.
+
+        All targets have one length and one world, and `log_proba` is (outputs, length, labels).
+        """
+        if self._shared is not None:
+            return self._shared.totals(np.exp(log_proba))
+        count, scores = len(log_proba), log_proba.reshape(-1, log_proba.shape[2])
+        copies = (self[np.full(count, target)] for target in range(len(self)))
+        return np.exp([one.spaces(scores).log_total(scores) for one in copies]).T
+
+    @cached_property
+    def _shared(self) -> SharedDiagram | None:
+        if self._catalogue.store is None:
+            return None
+        roots = self._catalogue.roots[self._numbers[:, 0]]
+        return SharedDiagram(self._catalogue.store, roots, int(self.lengths[0]))
 
     def _alone(self, pairs: Array) -> Observations:
         """Return an example for each flat index into (examples, worlds), with that world alone."""

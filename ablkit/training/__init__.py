@@ -24,6 +24,7 @@ from ._net_state import get_net_state, set_net_state
 from ._recipe import Recipe, Survey, beats_blind, find_hints, survey
 from ._schedule import Schedule
 from ._supervision import check_concepts, check_targets
+from ._tables import group_rows, model_for_table
 from ._training_set import Labelled, TrainingSet, predict
 
 __all__ = [
@@ -51,10 +52,12 @@ __all__ = [
     "fingerprint",
     "get_net_state",
     "group_evidence",
+    "group_rows",
     "is_net",
     "make_curriculum",
     "make_learner",
     "make_selector",
+    "model_for_table",
     "own_generators",
     "predict",
     "pretrained_nets",

@@ -28,7 +28,7 @@ def best_members(
     found: dict[bytes, float] = {}
 
     def offer(codes: Array) -> bool:
-        score = score_of(scores, codes)
+        score = float(score_of(scores, codes))
         member = bool(score > -np.inf) and network.holds(codes)
         if member:
             found[codes.tobytes()] = score

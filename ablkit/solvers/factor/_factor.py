@@ -40,7 +40,8 @@ class Constraint:
     @cached_property
     def layout(self) -> Layout:
         """The paths that it accepts."""
-        tables, alive = [], self.accepts
+        tables: list[Array] = []
+        alive = self.accepts
         for table in reversed(self.tables):
             tables.insert(0, np.where(np.append(alive, False)[table], table, -1))
             alive = (tables[0] >= 0).any(axis=1)

@@ -35,7 +35,7 @@ _SURPRISES = 512
 """The last so many counterexamples are kept, since more tend to lie near them."""
 
 _PREFIXES = 384
-_IDLE_SUFFIXES, _STILL = 4, 0.95
+_IDLE_SUFFIXES, _STILL = 12, 0.95
 """Prefixes are told apart until so many suffixes in a row leave this share of pairs alike."""
 
 _CHUNK = 2048

@@ -91,9 +91,9 @@ class Learner:
             for i, depth, answers in zip(unsure, middles, self._ask(spliced, ask), strict=True):
                 (high if key_of(answers) == guessed[i] else low)[i] = depth
         splits = {(depth, states[i, depth]): i for i, depth in enumerate(high.tolist())}
-        for (depth, state), i in splits.items():
-            if depth < rows.shape[1]:
-                self._split(depth, int(state), self._from(sequences[i], depth), guessed[i])
+        for (at, state), row in splits.items():
+            if at < rows.shape[1]:
+                self._split(at, int(state), self._from(sequences[row], at), guessed[row])
         self._sift(ask)
 
     def _from(self, sequence: bytes, position: int) -> bytes:

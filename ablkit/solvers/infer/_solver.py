@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from numpy.typing import NDArray as Array
 
-from ablkit.knowledge import typed
+from ablkit.knowledge import Answers, typed
 from ablkit.spaces import DiagramBatch, Graph, Layer, Request, Space, SpaceBatch, Store
 
 from .._engine import Engine
@@ -20,6 +20,9 @@ from .._table import Table
 from ._allowance import Allowance
 from ._automaton import Automaton, by_child
 from ._inference import Inference, infer
+
+Question = tuple[Case, bool]
+"""A case, and whether it matters only that a sequence has some answer."""
 
 _LEAST_EXPLAINED = 0.9
 """The route declines unless it has found a sequence for this share of the targets."""
@@ -162,8 +165,8 @@ class Infer(Solver):
 
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
-        self._known: dict[Case, Knowledge] = {}
-        self._defeat: DeclinedError | None = None
+        self._known: dict[Question, Knowledge] = {}
+        self._defeats: dict[bool, str] = {}
 
     def rank(self, goals: Sequence[Goal]) -> float:
         """Go after the exact routes."""
@@ -171,18 +174,20 @@ class Infer(Solver):
 
     def solve(self, goals: Sequence[Goal]) -> list[Inferred]:
         """Infer an automaton for each new case."""
-        if self._defeat is not None:
-            raise self._defeat
-        targets: dict[Case, list[Any]] = {}
+        # Whether a sequence has any answer may have a small diagram where the answer has none.
+        any_will_do = all(goal.target is None for goal in goals) and not self.kb.matcher.cost
+        if any_will_do in self._defeats:
+            raise TooLargeError(self._defeats[any_will_do])
+        targets: dict[Question, list[Any]] = {}
         for case, target in goals:
-            if case not in self._known:
-                targets.setdefault(case, []).append(target)
+            if (case, any_will_do) not in self._known:
+                targets.setdefault((case, any_will_do), []).append(target)
         try:
             self._learn(targets)
         except TooLargeError as error:
-            self._defeat = error
+            self._defeats[any_will_do] = str(error)
             raise
-        spaces = [Inferred(self._known[goal.case], goal) for goal in goals]
+        spaces = [Inferred(self._known[goal.case, any_will_do], goal) for goal in goals]
         explained = [space.knowledge.diagrams.root(space.goal.target) >= 0 for space in spaces]
         if self.kb.route == "auto" and np.mean(explained) < _LEAST_EXPLAINED:
             raise DeclinedError("inference found no sequence for some of the targets")
@@ -196,12 +201,19 @@ class Infer(Solver):
         )
         return spaces
 
-    def _learn(self, targets: dict[Case, list[Any]]) -> None:
+    def _learn(self, targets: dict[Question, list[Any]]) -> None:
         allowance = Allowance(self.kb)
-        for rank, (case, own) in enumerate(targets.items()):
+        for rank, ((case, any_will_do), own) in enumerate(targets.items()):
             if not self._known:
                 self.engine.check_repeatable(case)
             share = allowance.share(len(targets) - rank)
-            inference = infer(self.engine, case, share, targets=own)
+            inference = infer(self.engine, case, share, _whether if any_will_do else None, own)
             diagrams = Diagrams(self.engine, inference.automaton)
-            self._known[case] = Knowledge(self.engine, inference, diagrams)
+            self._known[case, any_will_do] = Knowledge(self.engine, inference, diagrams)
+
+
+def _whether(answers: Answers) -> Answers:
+    """Keep of some answers only that there are any, and their total probability."""
+    if isinstance(answers, Mapping):
+        return {True: sum(answers.values())} if answers else ()
+    return (True,) * bool(answers)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray as Array
 
 from ablkit.spaces import Request, SpaceList
 
+from .._likeliest import weighted_draws
 from ._calls import Calls, Tried
 from ._candidates import Hunt
 from ._estimate import estimate
@@ -115,7 +116,4 @@ class SearchBatch(SpaceList):
     def _draw(
         self, proba: Array, examples: list[int], count: int
     ) -> dict[int, tuple[Array, Array]]:
-        from ._draws import draw
-
-        rng = self.request.rng or np.random.default_rng(0)
-        return {i: draw(proba[i], rng.random((proba.shape[1], count))) for i in examples}
+        return {i: weighted_draws(proba[i], count, self.request.rng) for i in examples}

@@ -99,13 +99,13 @@ class Hunt:
         ]
         others = [row[row != label][:1] for row, label in zip(options, codes, strict=True)]
         open_positions = np.flatnonzero(list(map(len, others)))
-        probes = [_changed(codes, i, others[i]) for i in open_positions]
+        probes = [_changed(codes, i, others[i]) for i in open_positions.tolist()]
         start, *probed = (yield np.vstack([codes, *probes])).answers
         effects = distances(probed, next(iter(start), None)).sum(axis=1)
         distance, before = np.inf, None
         while distance != before:
             before = distance
-            for position in open_positions[np.argsort(-effects, kind="stable")]:
+            for position in open_positions[np.argsort(-effects, kind="stable")].tolist():
                 if self._found or self.spent + len(options[position]) > budget:
                     return
                 tried = yield _changed(codes, position, options[position])
