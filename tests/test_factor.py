@@ -113,6 +113,15 @@ def test_best_completes_a_hard_sudoku(sudoku, clues_are):
     assert mask[range(81), board].all()
 
 
+def test_conjuncts_on_the_same_positions_are_joined():
+    def has_every_digit(z):
+        return all({z[i] for i in group} == set(range(9)) for group in GROUPS[81])
+
+    clues = np.array(list(HARD), int)[:, None] - 1
+    space = load_kb(has_every_digit, range(9), route="factor").space(True, 81)
+    assert is_sudoku(space.best(np.zeros((81, 9)), (clues < 0) | (clues == np.arange(9))))
+
+
 def test_sudoku_is_learned_from_one_label_for_each_digit(sudoku):
     rng = np.random.default_rng(0)
     solved = np.array([(3 * (r % 3) + r // 3 + c) % 9 for r in range(9) for c in range(9)])

@@ -50,6 +50,7 @@ def check_programs(
     rng, many = np.random.default_rng(0), _n_samples(engine)
     cases = cases[:: 1 + len(cases) * engine.kb.query_cost // _CASES]
     thorough = np.vstack([random_codes(engine.domains, many, rng), witnesses(engine, 2 * many)])
+    thorough = np.unique(thorough, axis=0)
     single = random_codes(engine.domains, len(cases), rng)[:, None]
     blocks = [thorough if number < _THOROUGH else row for number, row in enumerate(single)]
     owners = [case for case, block in zip(cases, blocks, strict=True) for _ in block]

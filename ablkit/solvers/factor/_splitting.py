@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
+import operator
 from collections.abc import Hashable, Iterator, Sequence
 
 import networkx as nx
@@ -16,10 +18,12 @@ from .._engine import Engine
 from ..compile import expand
 from ._factor import Constraint, Factor
 
-_SMALL_TABLE = 4096
-"""Conjuncts on the same positions are joined if those have no more sequences than this."""
+_JOINED_SEQUENCES = 10**12
+"""Conjuncts on the same positions are tried as one, if those have no more sequences than this."""
 
-_CLIQUE_WORK = 3_000_000
+_JOINING_WORK = 3_000_000
+"""The compiler's steps for all such tries, and for those on cliques."""
+
 _CLIQUES_PER_POSITION = 4
 """Past this many cliques, they overlap too much to be worth a diagram each."""
 
@@ -31,7 +35,8 @@ class Splitter:
         self._engine = engine
         self._shapes: dict[Hashable, tuple[Constraint, list[int]] | None] = {}
         self._numbers: dict[Hashable, tuple[int, sym.Expr]] = {}
-        self._work = 0.0
+        self._work_left = {True: float(_JOINING_WORK), False: float(engine.kb.limits.work)}
+        """By whether the factor is optional."""
 
     def split(self, condition: sym.Expr) -> tuple[Factor, ...]:
         """Return factors that all hold just if `condition` does, or raise `LimitError`."""
@@ -39,27 +44,30 @@ class Splitter:
         for conjunct in sym.conjuncts(condition):
             scopes.setdefault(conjunct.support, []).append(conjunct)
         factors, covered = [], set()
-        for supports in _cliques(list(scopes)):
+        for supports in [*_cliques(list(scopes)), *([support] for support in scopes)]:
+            if covered.issuperset(supports):
+                continue
             group = [conjunct for support in supports for conjunct in scopes[support]]
-            if (factor := self._factor(group, _CLIQUE_WORK)) is not None:
-                factors.append(factor)
+            if len(group) > 1 and (joined := self._joined(group)) is not None:
+                factors.append(joined)
                 covered.update(supports)
-        for support, conjuncts in scopes.items():
-            if support not in covered:
-                factors += map(self._needed, self._groups(conjuncts))
+            elif len(supports) == 1:
+                factors += map(self._alone, group)
         return tuple(factors)
 
-    def _groups(self, conjuncts: list[sym.Expr]) -> list[list[sym.Expr]]:
-        sizes = [len(self._engine.domains[i]) for i in _positions(conjuncts[0].support)]
-        return [conjuncts] if math.prod(sizes) <= _SMALL_TABLE else [[c] for c in conjuncts]
+    def _joined(self, group: list[sym.Expr]) -> Factor | None:
+        """Return one factor for several conjuncts, which says more than they do apart."""
+        positions = _positions(functools.reduce(operator.or_, (c.support for c in group)))
+        size = math.prod(len(self._engine.domains[i]) for i in positions)
+        return self._factor(group, optional=True) if size <= _JOINED_SEQUENCES else None
 
-    def _needed(self, group: list[sym.Expr]) -> Factor:
-        factor = self._factor(group, self._engine.kb.limits.early_work)
+    def _alone(self, conjunct: sym.Expr) -> Factor:
+        factor = self._factor([conjunct], optional=False)
         if factor is None:
             raise LimitError("one of the parts has no small diagram")
         return factor
 
-    def _factor(self, group: list[sym.Expr], cap: float) -> Factor | None:
+    def _factor(self, group: list[sym.Expr], optional: bool) -> Factor | None:
         memo, key = group[0].pool.memo, (Splitter, *group)
         if key not in memo:
             positions = sorted({i for conjunct in group for i in _positions(conjunct.support)})
@@ -67,7 +75,7 @@ class Splitter:
             domains = tuple(self._engine.domains[i].tobytes() for i in positions)
             shape = domains, frozenset(self._shape(conjunct, slots, seen) for conjunct in group)
             if shape not in self._shapes:
-                self._shapes[shape] = self._compile(group, slots, cap)
+                self._shapes[shape] = self._compile(group, slots, optional)
             found = self._shapes[shape]
             memo[key] = found and Factor(found[0], tuple(positions[slot] for slot in found[1]))
         return memo[key]
@@ -81,6 +89,8 @@ class Splitter:
         if value not in seen:
             if sym.is_table(value):
                 key: Hashable = slots[sym.variable_of(value)], sym.identity(value.data)
+            elif len(parts := sym.conjuncts(value)) > 1:
+                key = frozenset(self._shape(part, slots, seen) for part in parts)
             else:
                 key = value.op, value.data, *(self._shape(arg, slots, seen) for arg in value.args)
             # The table or node is kept too, since a key may name an object by its address.
@@ -88,19 +98,17 @@ class Splitter:
         return seen[value]
 
     def _compile(
-        self, group: list[sym.Expr], slots: dict[int, int], cap: float
+        self, group: list[sym.Expr], slots: dict[int, int], optional: bool
     ) -> tuple[Constraint, list[int]] | None:
         """Return the constraint and the slot that each of its steps reads; None if too large."""
         kb, pool = self._engine.kb, group[0].pool
-        if self._work > kb.limits.work:
-            raise LimitError("the parts pass the compiler's work limit")
-        pool.budget = cap
+        pool.budget = cap = min(self._work_left[optional], kb.limits.early_work)
         try:
             ((_, diagram),) = expand(pool, [sym.all_(group)], list(slots), kb.limits, cap)
         except LimitError:
             return None
         finally:
-            self._work += cap - pool.budget
+            self._work_left[optional] -= cap - pool.budget
         domains, tables = [self._engine.domains[i] for i in diagram.order], []
         for step, domain in zip(diagram.steps, domains, strict=True):
             tables.append(np.full((max(step.width, 1), len(domain)), -1))

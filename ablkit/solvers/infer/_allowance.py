@@ -17,17 +17,17 @@ _UNEVEN = 2
 
 
 class Allowance:
-    """Calls and processor time, from now on."""
+    """Calls and time, from now on."""
 
     def __init__(self, kb: KnowledgeBase) -> None:
         self.calls = kb.limits.calls // kb.query_cost
-        self._started, self._spent = time.thread_time(), 0
+        self._started, self._spent = time.monotonic(), 0
         self._deadline = self._started + kb.limits.infer_seconds
         self._whole: Allowance | None = None
 
     def share(self, among: int) -> Allowance:
         """Return the allowance of the first of several inferences. What it spends is spent here."""
-        part, fraction, now = copy.copy(self), min(1.0, _UNEVEN / among), time.thread_time()
+        part, fraction, now = copy.copy(self), min(1.0, _UNEVEN / among), time.monotonic()
         part.calls = int(self.calls * fraction)
         part._deadline = now + (self._deadline - now) * fraction
         part._whole, part._started, part._spent = self, now, 0
@@ -35,7 +35,7 @@ class Allowance:
 
     def transitions(self) -> float:
         """Return how many transitions the rest would pay for, at the pace of the calls so far."""
-        now = time.thread_time()
+        now = time.monotonic()
         in_time = self._spent * (self._deadline - now) / max(now - self._started, 1e-3)
         return min(self.calls, in_time) / _CALLS_PER_TRANSITION
 
@@ -43,7 +43,7 @@ class Allowance:
         """Charge for calls that are about to be made, or raise `TooLargeError`."""
         if calls > self.calls:
             raise TooLargeError("inferring a diagram would pass Limits.calls")
-        if time.thread_time() > self._deadline:
+        if time.monotonic() > self._deadline:
             raise TooLargeError("inferring a diagram would pass Limits.infer_seconds")
         self.calls -= calls
         self._spent += calls

@@ -21,7 +21,7 @@ from ._automaton import Automaton
 from ._learner import Ask, Learner, key_of
 
 _CLEAN_TESTS = 40_000
-"""So many tests in a row must pass, or a tenth of the allowance if that is less."""
+"""So many tests in a row must pass. It is halved until it takes a ninth of the allowance."""
 
 _FIRST_ROUND = 256
 _AT_ONCE = 64
@@ -58,8 +58,10 @@ class Inference:
     def learn(self, allowance: Allowance, targets: Sequence[Any]) -> None:
         """Infer the automaton, or raise `TooLargeError`."""
         ask, rng = self._asker(allowance), np.random.default_rng(0)
-        needed = min(_CLEAN_TESTS, allowance.calls // 10, 8 * self._engine.n_sequences)
         self._refuse_the_wide(ask, allowance, rng)
+        needed = min(_CLEAN_TESTS, 8 * self._engine.n_sequences)
+        while needed > max(_FIRST_ROUND, allowance.transitions() / 3):
+            needed //= 2
         learner = self._learner = Learner(self._sizes.tolist(), ask)
         self.automaton = guess = learner.automaton()
         rows = surprises = self._engine.ranks(witnesses(self._engine, _FIRST_ROUND, targets))
