@@ -87,10 +87,21 @@ def test_counts_are_close_to_brute_force(rule, error):
     kb = load_kb(rule, range(4), route="factor")
     space = kb.space((3, 2, 2, 1), 8)
     ranked, _, marginals = posterior(counts, range(4), (3, 2, 2, 1), scores)
-    assert not space.exact
+    assert space.exact == (rule is counts)  # Few positions, so the traced parts are joined.
     assert kb.plans[8].error == error
     assert space.top_k(scores, 3) == ranked[:3]
     assert np.abs(space.marginals(scores) - marginals).mean() < 0.04
+
+
+def test_counts_over_a_long_bag_are_close_to_their_exact_diagram():
+    scores, target = 2 * np.random.default_rng(0).normal(size=(24, 4)), (9, 2, 7, 6)
+    exact, factored = (
+        load_kb(counts, range(4), route=r).space(target, 24) for r in ("compile", "factor")
+    )
+    assert not factored.exact
+    assert factored.best(scores) == exact.best(scores)
+    assert factored.log_likelihood(scores) == pytest.approx(exact.log_likelihood(scores), abs=2)
+    np.testing.assert_allclose(factored.marginals(scores), exact.marginals(scores), atol=0.15)
 
 
 @pytest.fixture(scope="module")

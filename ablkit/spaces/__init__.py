@@ -1,11 +1,11 @@
 """Abduction spaces: the protocol that training sees, and the diagrams that most often serve it."""
 
-from ._batch import SpaceBatch, offsets_of
+from ._batch import SpaceBatch, offsets_of, spans
 from ._diagram import DiagramBatch, Graph
 from ._observations import Catalogue, Observations
 from ._single import AbductionSpace
 from ._space import Diagram, Request, Space, SpaceList
-from ._store import EMPTY, Layer, Store, spans
+from ._store import EMPTY, Layer, Store
 
 __all__ = [
     "EMPTY",

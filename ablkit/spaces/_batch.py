@@ -184,3 +184,9 @@ def offsets_of(lengths: ArrayLike) -> Array:
     offsets = np.zeros(np.size(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
+
+
+def spans(starts: Array, lengths: Array) -> Array:
+    """Concatenate `arange(start, start + length)` over both arrays."""
+    stops = np.cumsum(lengths)
+    return np.repeat(starts - stops + lengths, lengths) + np.arange(stops[-1] if len(stops) else 0)

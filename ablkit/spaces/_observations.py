@@ -12,12 +12,12 @@ from numpy.typing import NDArray as Array
 
 from ablkit.knowledge import KnowledgeBase
 
-from ._batch import SpaceBatch, offsets_of
+from ._batch import SpaceBatch, offsets_of, spans
 from ._diagram import DiagramBatch, Graph
 from ._shared import SharedDiagram
 from ._single import AbductionSpace
 from ._space import Diagram, Request, Space
-from ._store import EMPTY, spans
+from ._store import EMPTY
 from ._union import Part, Union
 
 _CELLS_AT_ONCE = 50_000

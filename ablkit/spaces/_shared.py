@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray as Array
 
-from ._store import EMPTY, Store, spans
+from ._batch import spans
+from ._store import EMPTY, Store
 
 _EXAMPLES_AT_ONCE = 64
 """Enough for vector instructions, and few enough for the cache."""

@@ -13,9 +13,9 @@ from numpy.typing import NDArray as Array
 
 from ablkit.exceptions import LimitError
 
-from ._batch import SpaceBatch
+from ._batch import SpaceBatch, spans
 from ._diagram import DiagramBatch, Graph
-from ._store import EMPTY, Store, spans
+from ._store import EMPTY, Store
 
 _LISTED = 64
 """The fewest candidates that stand in for a space without a diagram, to find the near ones."""

@@ -8,16 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray as Array
 
+from ._batch import spans
+
 EMPTY = -1
 """The root of a space with no sequence in it."""
 
 _SINK = 0
-
-
-def spans(starts: Array, lengths: Array) -> Array:
-    """Concatenate `arange(start, start + length)` over both arrays."""
-    stops = np.cumsum(lengths)
-    return np.repeat(starts - stops + lengths, lengths) + np.arange(stops[-1] if len(stops) else 0)
 
 
 class Layer(NamedTuple):
