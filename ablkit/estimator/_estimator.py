@@ -21,9 +21,10 @@ from ablkit.training import Data, check_targets
 
 from . import _diagnostics, _saving
 from ._explanation import Explanations, explain
-from ._fitted import Fitted, Layout, as_array, by_example, few_targets, induce_facts, target_kinds
+from ._fitted import Fitted, Layout, as_array, by_example, induce_facts, target_kinds
 from ._fitting import Earlier, Fit
-from ._prediction import FEW_TARGETS, posterior_of
+from ._prediction import posterior_of
+from ._targets import FEW_TARGETS, few_targets
 
 _HURRIED_EXAMPLES = 256  # After Ctrl-C, unknown facts are induced from no more.
 _NO_CLASSES = (

@@ -7,8 +7,6 @@ import math
 import numbers
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -19,7 +17,8 @@ from ablkit.knowledge import KnowledgeBase
 from ablkit.spaces import SpaceBatch
 from ablkit.training import Data, Learner, TrainingSet
 
-from ._prediction import FEW_TARGETS, Predictor
+from ._prediction import Perceived, Predictor
+from ._targets import with_seen
 
 _PREDICTED_CELLS = 1 << 20
 _SWEPT_INSTANCES = 2048
@@ -130,27 +129,24 @@ class Fitted:
     def predict(self, data: Data) -> list[Any]:
         """Return each example's most probable target."""
         targets: list[Any] = [None] * len(data)
-        for predictor, index, log_proba, contexts in self._by_length(data):
-            for i, target in zip(
-                index.tolist(), predictor.likeliest(log_proba, contexts), strict=True
-            ):
+        for predictor, index, examples in self._by_length(data):
+            for i, target in zip(index.tolist(), predictor.likeliest(examples), strict=True):
                 targets[i] = target
         return targets
 
     def classes(self) -> list[Any] | None:
         """Return the targets that the rules give, with those of the training data; None if many."""
-        predictor = self._predictor(self.kb)
         if self.layout.targets is None or self.kb.matcher.is_soft:
             return None
         if self.layout.has_context:
-            return predictor.with_seen(()) or None
-        return predictor.targets(self.layout.longest)
+            return with_seen(self.kb, (), self.layout.targets) or None
+        return self._predictor(self.kb).targets(self.layout.longest)
 
     def predict_proba(self, data: Data, classes: list[Any]) -> Array:
         """Return the probability of each class, given that it is one of them."""
         proba = np.empty((len(data), len(classes)))
-        for predictor, index, log_proba, contexts in self._by_length(data):
-            proba[index] = predictor.probabilities(classes, log_proba, contexts)
+        for predictor, index, examples in self._by_length(data):
+            proba[index] = predictor.probabilities(classes, examples)
         proba[~proba.any(axis=1)] = 1.0
         return proba / proba.sum(axis=1, keepdims=True)
 
@@ -160,8 +156,8 @@ class Fitted:
             self._predictors[key] = Predictor(kb, self.layout.targets)
         return self._predictors[key]
 
-    def _by_length(self, data: Data) -> Iterator[tuple[Predictor, Array, Array, Any]]:
-        """Yield examples of one length with their predictor, log probabilities and contexts."""
+    def _by_length(self, data: Data) -> Iterator[tuple[Predictor, Array, Perceived]]:
+        """Yield examples of one length with their predictor, and what is perceived of them."""
         for kb, index in self.rule_sets(data):
             predictor = self._predictor(kb)
             for length in np.unique(data.lengths[index]).tolist():
@@ -169,12 +165,8 @@ class Fitted:
                 step = max(1, _PREDICTED_CELLS // (length * len(kb.labels)))
                 for part in np.split(members, range(step, len(members), step)):
                     log_proba = self.log_proba(data, part).reshape(len(part), length, -1)
-                    yield (
-                        predictor,
-                        part,
-                        log_proba,
-                        data.contexts and [data.contexts[i] for i in part],
-                    )
+                    contexts = data.contexts and [data.contexts[i] for i in part]
+                    yield predictor, part, Perceived(log_proba, contexts)
 
     def spaces(
         self, data: Data, targets: list[Any], wanted: int = 1
@@ -218,20 +210,6 @@ def target_kinds(targets: list[Any]) -> set[str]:
     return {
         "numbers" if issubclass(kind, numbers.Number) else f"{kind.__name__}s" for kind in kinds
     }
-
-
-def few_targets(*lots: Sequence[Any] | None) -> list[Any] | None:
-    """Return the distinct targets that a file can hold without trust; None if they are many."""
-    if any(lot is None for lot in lots):
-        return None
-    distinct = dict.fromkeys(target for lot in lots for target in lot or ())
-    return list(filter(_is_plain, distinct)) if len(distinct) <= FEW_TARGETS else None
-
-
-def _is_plain(target: Any) -> bool:
-    if type(target) is tuple:
-        return all(part is None or _is_plain(part) for part in target)
-    return type(target) in (bool, int, str, Fraction, Decimal) or isinstance(target, float)
 
 
 def as_array(values: Sequence[Any]) -> Array:

@@ -7,26 +7,20 @@ candidates, and those that the draws cannot tell apart are compared by their spa
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import itertools
-import math
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray as Array
 
-from ablkit.knowledge import AnswerIndex, Answers, KnowledgeBase, planner_of, random_codes
+from ablkit.knowledge import Answers, KnowledgeBase
 from ablkit.solvers import weighted_draws
 from ablkit.spaces import Observations, SpaceBatch
 
-FEW_TARGETS = 1024
-"""No more targets than this are listed."""
-
-_FEW_SEQUENCES = 4096
-"""No more sequences than this are listed."""
+from ._targets import FEW_SEQUENCES, entailed, find_targets, n_sequences, with_seen
 
 _DRAWS = 32
 _RIVALS, _CLOSE = 4, 0.5
@@ -35,222 +29,178 @@ _RIVALS, _CLOSE = 4, 0.5
 _SWEPT_CELLS = 1 << 15
 """Scores in one sweep, which bounds its memory."""
 
-_PROBES = 64
-_IDLE_ROUNDS = 3
-"""The hunt for targets ends after so many rounds without a new one."""
+
+class Perceived(NamedTuple):
+    """The (examples, positions, labels) log probabilities of examples of one length."""
+
+    log_proba: Array
+    contexts: Sequence[Any] | None
+
+    @property
+    def length(self) -> int:
+        """The number of positions."""
+        return self.log_proba.shape[1]
+
+    def take(self, examples: Sequence[int]) -> Perceived:
+        """Return some of the examples."""
+        return Perceived(self.log_proba[examples], self.contexts_of(examples))
+
+    def contexts_of(self, examples: Iterable[int]) -> list[Any] | None:
+        """Return the contexts of some examples, if there are any."""
+        return None if self.contexts is None else [self.contexts[i] for i in examples]
 
 
 class Predictor:
     """One knowledge base, and what prediction has found out about its targets.
 
-    `log_proba` is always (examples, positions, labels), for examples of one length. `seen` are
-    the training targets, or None if they were many.
+    `seen` are the training targets, or None if they were many.
     """
 
     def __init__(self, kb: KnowledgeBase, seen: Sequence[Any] | None) -> None:
-        # Noise says how targets stray from the answers; what is predicted is the answer.
-        plain = dataclasses.replace(kb.matcher, noise=None)
-        self._kb = kb if kb.matcher.noise is None else kb.variant(matcher=plain)
-        self._seen = seen if kb.matcher.noise is None else None
+        self._kb, self._seen = kb, seen
+        if kb.matcher.noise is not None:
+            # Noise says how targets stray from the answers; what is predicted is the answer.
+            self._kb = kb.variant(matcher=dataclasses.replace(kb.matcher, noise=None))
+            self._seen = None
         self._targets: dict[int, list[Any] | None] = {}
-        self._observed: dict[tuple[int, tuple[Any, ...]], Observations] = {}
+        self._observed: dict[tuple[Any, ...], Observations] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_observed": {}}
 
-    def likeliest(self, log_proba: Array, contexts: Sequence[Any] | None) -> list[Any]:
-        """Return each example's most probable target, or None if no labels entail any."""
-        codes = log_proba.argmax(axis=2)
-        best = np.exp(np.take_along_axis(log_proba, codes[..., None], 2).sum(axis=(1, 2)))
-        # A cost is not observed, so it has no probability: that of the best labels is given.
-        best[:] = 1.0 if self._kb.matcher.cost else best
-        sure = np.flatnonzero(best > 0.5)
-        targets, unsure = [None] * len(codes), np.ones(len(codes), bool)
-        for example, answers in zip(
-            sure.tolist(), self._answers(codes, contexts, sure), strict=True
-        ):
-            if type(answers) is tuple and len(answers) == 1:
-                targets[example], unsure[example] = answers[0], False
-                continue
-            chances = _chances(answers)
-            leader = targets[example] = max(chances, key=chances.__getitem__, default=None)
-            rival = max((p for target, p in chances.items() if target is not leader), default=0.0)
-            lead = best[example] * (chances.get(leader, 0.0) - rival)
-            unsure[example] = lead <= 1 - best[example] and not self._kb.matcher.cost
-        if rest := np.flatnonzero(unsure).tolist():
-            own = None if contexts is None else [contexts[i] for i in rest]
-            for example, target in zip(rest, self._weighed(log_proba[rest], own), strict=True):
-                targets[example] = target
-        return targets
-
-    def probabilities(
-        self, targets: Sequence[Any], log_proba: Array, contexts: Sequence[Any] | None
-    ) -> Array:
-        """Return the (examples, targets) probabilities."""
-        if contexts is not None:
-            return np.exp(self._log_totals([targets] * len(log_proba), log_proba, contexts))
-        key = log_proba.shape[1], tuple(targets)
-        if key not in self._observed:
-            self._observed[key] = self._kb.observe(targets, log_proba.shape[1])
-        return self._observed[key].probabilities(log_proba)
-
     def targets(self, length: int) -> list[Any] | None:
         """Return the targets of rules without a context; None if they are many."""
-        if length not in self._targets:
-            self._targets[length] = None if self._seen is None else self._find_targets(length)
-        return self._targets[length]
+        if self._seen is not None and length not in self._targets:
+            found = find_targets(self._kb, length)
+            self._targets[length] = (
+                None if found is None else with_seen(self._kb, found, self._seen)
+            )
+        return self._targets.get(length)
 
-    def _find_targets(self, length: int) -> list[Any] | None:
-        """Try all sequences if they are few, and else the neighbours of each new target's."""
-        domains, rng = self._kb.domains(length), np.random.default_rng(0)
-        listed = math.prod(map(len, domains)) <= _FEW_SEQUENCES
-        if listed:
-            codes = np.array(list(itertools.product(*domains)))
-        else:
-            codes = random_codes(domains, 4 * _PROBES, rng)
-        members: dict[Any, Array] = {}
-        recent: list[list[Array]] = []
-        while len(members) <= FEW_TARGETS:
-            before = len(members)
-            for row, answers in zip(codes, self._answers(codes), strict=True):
-                members.update({target: row for target in answers if target not in members})
-            recent = [*recent, list(members.values())[before:]][-_IDLE_ROUNDS:]
-            if listed or not any(recent):
-                break
-            codes = _neighbours(np.array([row for rows in recent for row in rows]), domains, rng)
-        return self.with_seen(members) if len(members) <= FEW_TARGETS else None
+    def probabilities(self, targets: Sequence[Any], examples: Perceived) -> Array:
+        """Return the (examples, targets) probabilities."""
+        if examples.contexts is None:
+            return self._spaces(targets, examples.length).probabilities(examples.log_proba)
+        return np.exp(self._log_totals([targets] * len(examples.contexts), examples))
 
-    def with_seen(self, targets: Iterable[Any]) -> list[Any]:
-        """Add the training targets that match none of `targets`, and sort all if they can be."""
-        found = list(dict.fromkeys(targets))
-        index = AnswerIndex(self._kb.matcher, found)
-        seen = dict.fromkeys(map(self._kb.normalise, self._seen or ()))
-        found += [target for target in seen if not index.find(target)[0]]
-        with contextlib.suppress(TypeError):
-            return sorted(found)
-        return found
+    def likeliest(self, examples: Perceived) -> list[Any]:
+        """Return each example's most probable target, or None if no labels entail any."""
+        codes = examples.log_proba.argmax(axis=2)
+        if self._kb.matcher.cost:  # It is not observed, so it has no probability.
+            return self._kb.deduce_all(self._kb.decode(codes), examples.contexts)
+        best = np.exp(np.take_along_axis(examples.log_proba, codes[..., None], 2).sum(axis=(1, 2)))
+        sure = np.flatnonzero(best > 0.5).tolist()
+        decided = {}
+        for i, answers in zip(
+            sure, entailed(self._kb, codes[sure], examples.contexts_of(sure)), strict=True
+        ):
+            if type(answers) is tuple and len(answers) == 1:
+                decided[i] = answers[0]
+            elif winner := _clear_winner(_masses([answers], [best[i]]), 1 - best[i]):
+                decided[i] = winner[0]
+        if rest := [i for i in range(len(codes)) if i not in decided]:
+            decided.update(zip(rest, self._weighed(examples.take(rest)), strict=True))
+        return [decided[i] for i in range(len(codes))]
 
-    def _weighed(self, log_proba: Array, contexts: Sequence[Any] | None) -> list[Any]:
+    def _spaces(self, targets: Sequence[Any], length: int) -> Observations:
+        if (length, *targets) not in self._observed:
+            self._observed[length, *targets] = self._kb.observe(targets, length)
+        return self._observed[length, *targets]
+
+    def _weighed(self, examples: Perceived) -> list[Any]:
         """Decide the examples that no single sequence decides."""
-        length, count = log_proba.shape[1], len(log_proba)
-        targets = self.targets(length) if contexts is None else None
-        if not targets or not self._kb.observe(targets[:1], length).exact[0]:
-            return self._by_draws(log_proba, contexts, [{} for _ in range(count)])
-        totals = self.probabilities([*targets, None], log_proba, None)
+        targets = self.targets(examples.length) if examples.contexts is None else None
+        if not targets or not self._spaces([*targets, None], examples.length).exact.all():
+            return self._compared(self._candidates(examples), examples)
+        totals = self.probabilities([*targets, None], examples)
         chances, anything = totals[:, :-1], totals[:, -1]
-        winners = [targets[column] for column in chances.argmax(axis=1).tolist()]
+        rivals = [[targets[column]] for column in chances.argmax(axis=1).tolist()]
         # What the listed targets leave over might belong to one that was never found.
-        doubtful = np.flatnonzero(chances.max(axis=1) <= anything - chances.sum(axis=1))
-        leaders = [{winners[i]: chances[i].max()} if chances[i].any() else {} for i in doubtful]
-        if len(doubtful):
-            for i, target in zip(
-                doubtful, self._by_draws(log_proba[doubtful], None, leaders), strict=True
-            ):
-                winners[i] = target
+        if doubtful := np.flatnonzero(
+            chances.max(axis=1) <= anything - chances.sum(axis=1)
+        ).tolist():
+            for i, others in zip(doubtful, self._candidates(examples.take(doubtful)), strict=True):
+                rivals[i] = others + (rivals[i] if chances[i].any() else [])
+        return self._compared(rivals, examples)
+
+    def _candidates(self, examples: Perceived) -> list[list[Any]]:
+        """Return for each example the targets that may be its most probable."""
+        total, rivals = n_sequences(self._kb, examples.length), []
+        for example, (masses, unseen) in enumerate(self._drawn(examples, _DRAWS)):
+            if not _clear_winner(masses, unseen) and _DRAWS < total <= FEW_SEQUENCES:
+                ((masses, unseen),) = self._drawn(examples.take([example]), total)
+            leaders = masses.most_common(_RIVALS if unseen else 1)
+            close = [target for target, mass in leaders if mass >= _CLOSE * leaders[0][1]]
+            rivals.append(_clear_winner(masses, unseen) or close)
+        if lost := [i for i, own in enumerate(rivals) if not own]:
+            for i, own in zip(lost, self._well_formed(examples.take(lost)), strict=True):
+                rivals[i] = own
+        return rivals
+
+    def _drawn(self, examples: Perceived, count: int) -> list[tuple[Counter, float]]:
+        """Return each example's mass of draws by target, and a bound on their error in a lead."""
+        draws = [weighted_draws(np.exp(scores), count) for scores in examples.log_proba]
+        owners = (i for i, (codes, _) in enumerate(draws) for _ in codes)
+        codes = np.concatenate([codes for codes, _ in draws])
+        answers = iter(entailed(self._kb, codes, examples.contexts_of(owners)))
+        is_sample, results = count < n_sequences(self._kb, examples.length), []
+        for _, weights in draws:
+            # Only the lightest draws stand for other sequences than themselves.
+            unseen = 2 * weights[weights == weights.min()].sum() * is_sample
+            results.append(
+                (_masses(itertools.islice(answers, len(weights)), weights.tolist()), unseen)
+            )
+        return results
+
+    def _well_formed(self, examples: Perceived) -> list[list[Any]]:
+        """Return the targets of each example's likeliest sequences that have any."""
+        count, scores = len(examples.log_proba), np.concatenate(examples.log_proba)
+        observed = self._kb.observe([None] * count, examples.length, examples.contexts)
+        labels = observed.spaces(scores, wanted=_RIVALS).top_k(scores, _RIVALS)[0]
+        targets = []
+        for example, codes in enumerate(np.split(labels, count, axis=1)):
+            codes = codes[codes[:, 0] >= 0]
+            answers = entailed(self._kb, codes, examples.contexts_of([example] * len(codes)))
+            targets.append(list(dict.fromkeys(itertools.chain.from_iterable(answers))))
+        return targets
+
+    def _compared(self, rivals: list[list[Any]], examples: Perceived) -> list[Any]:
+        """Return the most probable of each example's rivals."""
+        winners = [own[0] if own else None for own in rivals]
+        if contested := [i for i, own in enumerate(rivals) if len(own) > 1]:
+            totals = self._log_totals([rivals[i] for i in contested], examples.take(contested))
+            for i, rank in zip(contested, totals.argmax(axis=1).tolist(), strict=True):
+                winners[i] = rivals[i][rank]
         return winners
 
-    def _by_draws(
-        self, log_proba: Array, contexts: Sequence[Any] | None, known: list[dict[Any, float]]
-    ) -> list[Any]:
-        length = log_proba.shape[1]
-        n_sequences = math.prod(map(len, self._kb.domains(length)))
-        facts = [None] * len(log_proba) if contexts is None else contexts
-        sizes = [_DRAWS, n_sequences] if _DRAWS < n_sequences <= _FEW_SEQUENCES else [_DRAWS]
-        rivals = []
-        for scores, context, own in zip(log_proba, facts, known, strict=True):
-            for size in sizes:
-                codes, weights = weighted_draws(np.exp(scores), size)
-                masses = _masses(self._answers(codes, [context] * len(codes)), weights)
-                ranked = sorted([*masses.values(), 0.0, 0.0], reverse=True)
-                # Only the lightest draws stand for other sequences than themselves.
-                unseen = weights[weights == weights.min()].sum() * (len(codes) < n_sequences)
-                if is_proven := ranked[0] - ranked[1] >= 2 * unseen and bool(masses):
-                    break
-            close = sorted(masses, key=masses.__getitem__, reverse=True)[
-                : 1 if is_proven else _RIVALS
-            ]
-            rivals.append([*own, *(t for t in close if masses[t] >= _CLOSE * ranked[0])])
-        self._add_well_formed(rivals, log_proba, facts)
-        open_ = [i for i, own in enumerate(rivals) if len(own) > 1]
-        if open_:
-            totals = self._log_totals(
-                [rivals[i] for i in open_], log_proba[open_], [facts[i] for i in open_]
-            )
-            for i, row in zip(open_, totals, strict=True):
-                rivals[i] = [rivals[i][row.argmax()]]
-        return [own[0] if own else None for own in rivals]
-
-    def _add_well_formed(
-        self, rivals: list[list[Any]], log_proba: Array, facts: Sequence[Any]
-    ) -> None:
-        """Where no draw had an answer, take those of the likeliest sequences that have one."""
-        lost = [i for i, own in enumerate(rivals) if not own]
-        if not lost:
-            return
-        length, contexts = log_proba.shape[1], [facts[i] for i in lost]
-        scores = np.concatenate(log_proba[lost])
-        spaces = self._kb.observe([None] * len(lost), length, contexts).spaces(
-            scores, wanted=_RIVALS
-        )
-        blocks = np.split(spaces.top_k(scores, _RIVALS)[0], len(lost), axis=1)
-        for example, codes in zip(lost, blocks, strict=True):
-            codes = codes[codes[:, 0] >= 0]
-            answers = self._answers(codes, [facts[example]] * len(codes))
-            rivals[example] = list(dict.fromkeys(itertools.chain.from_iterable(answers)))
-
-    def _log_totals(
-        self, targets: Sequence[Sequence[Any]], log_proba: Array, contexts: Sequence[Any]
-    ) -> Array:
+    def _log_totals(self, targets: Sequence[Sequence[Any]], examples: Perceived) -> Array:
         """Return the log probability of each example's own targets, padded with `-inf`."""
         sizes = np.array(list(map(len, targets)))
-        owners, length = np.repeat(np.arange(len(targets)), sizes), log_proba.shape[1]
+        owners, ranks = np.nonzero(np.arange(sizes.max()) < sizes[:, None])
         flat = list(itertools.chain.from_iterable(targets))
-        observed = self._kb.observe(flat, length, [contexts[i] for i in owners.tolist()])
+        observed = self._kb.observe(flat, examples.length, examples.contexts_of(owners.tolist()))
         totals = np.full((len(targets), sizes.max()), -np.inf)
-        places = np.nonzero(np.arange(sizes.max()) < sizes[:, None])[1]
-        step = max(1, _SWEPT_CELLS // log_proba[0].size)
+        step = max(1, _SWEPT_CELLS // examples.log_proba[0].size)
         for start in range(0, len(flat), step):
             part = slice(start, start + step)
-            scores = np.concatenate(log_proba[owners[part]])
-            totals[owners[part], places[part]] = observed[part].spaces(scores).log_total(scores)
+            scores = np.concatenate(examples.log_proba[owners[part]])
+            totals[owners[part], ranks[part]] = observed[part].spaces(scores).log_total(scores)
         return totals
 
-    def _answers(
-        self, codes: Array, contexts: Sequence[Any] | None = None, rows: Array | None = None
-    ) -> list[Answers]:
-        """Return what some rows entail. Without contexts, equal rows are asked about once."""
-        rows = np.arange(len(codes)) if rows is None else rows
-        planner, chosen = planner_of(self._kb), np.ascontiguousarray(codes[rows])
-        if contexts is not None:
-            return planner.answers(self._kb.decode(chosen), [contexts[i] for i in rows.tolist()])
-        keys = chosen.view(f"V{chosen.itemsize * codes.shape[1]}").ravel().tolist()
-        distinct = dict(zip(keys, itertools.count()))
-        sequences = self._kb.decode(chosen[list(distinct.values())])
-        answers = planner.answers(sequences, [None] * len(sequences))
-        return list(map(dict(zip(distinct, answers, strict=True)).__getitem__, keys))
 
-
-def _chances(answers: Answers) -> Mapping[Any, float]:
-    return answers if isinstance(answers, Mapping) else dict.fromkeys(answers, 1.0)
-
-
-def _masses(answers: Sequence[Answers], weights: Array) -> dict[Any, float]:
-    masses: dict[Any, float] = defaultdict(float)
-    for row, weight in zip(answers, weights.tolist(), strict=True):
-        for target, chance in _chances(row).items():
-            masses[target] += weight * chance
+def _masses(answers: Iterable[Answers], weights: Iterable[float]) -> Counter:
+    """Add up the weights of sequences by the targets that they entail."""
+    masses: Any = Counter()
+    for row, weight in zip(answers, weights, strict=True):
+        for target in row:
+            masses[target] += weight * row[target] if isinstance(row, Mapping) else weight
     return masses
 
 
-def _neighbours(rows: Array, domains: list[Array], rng: np.random.Generator) -> Array:
-    """Return copies of each row with one or two positions drawn anew."""
-    rows = rows.repeat(
-        max(_PROBES // 4, min(8 * _PROBES, _FEW_SEQUENCES // 4 // len(rows))), axis=0
-    )
-    places = rng.integers(len(domains), size=(2, len(rows), 1))
-    places[1, ::2] = places[0, ::2]
-    changed = (places == np.arange(len(domains))).any(axis=0)
-    return np.where(changed, random_codes(domains, len(rows), rng), rows)
+def _clear_winner(masses: Counter, unseen: float) -> list[Any]:
+    """Return the leader alone if `unseen` more could not lift another past it, and else nothing."""
+    first, second, *_ = [*masses.most_common(2), (None, 0.0), (None, 0.0)]
+    return [first[0]] if first[1] - second[1] > unseen else []
 
 
 def posterior_of(spaces: SpaceBatch, log_proba: Array, codes: Array) -> Array:
