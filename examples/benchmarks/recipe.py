@@ -182,6 +182,12 @@ def equations(folder, rng):
     return Task(datasets.equation_kb(), train.X, train.y, test, {"n_init": 4})
 
 
+def cifar(folder, rng):
+    data = datasets.fetch_images("cifar10_20k", folder)
+    split = datasets.make_addition(*data[:2], random_state=rng)
+    return Task(load_kb(sum, range(10)), split.X, split.y, data[2:], {"perception": None})
+
+
 TREES = HistGradientBoostingClassifier(max_bins=32)  # With weights, each bin costs a sort.
 CHOSEN_ON = {
     "addition1": addition(1),
@@ -201,6 +207,7 @@ CHOSEN_ON = {
 HELD_OUT = {
     "formulas": formulas,
     "equations": equations,
+    "cifar": cifar,
     "isbn": valid(is_isbn, 13, 500),
     "sum256": total(256),
     "eights-trees": counts(load_digits, 8, TREES),
