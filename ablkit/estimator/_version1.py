@@ -64,9 +64,11 @@ def resume(run: Run, saved: dict[str, Any], smoothing: float | None) -> str | No
     Its digest is of parameters as they were then spelled, so it is known by what it holds.
     """
     records, last = saved["schedule"]["records"], saved["history"][-1]
-    for key in ("labels", "examples"):
-        if [record[key] for record in records] != [record[key] for record in run.schedule.records]:
-            return f"The {key} differ."
+    own = run.schedule.records
+    if [record["labels"] for record in records] != [record["labels"] for record in own]:
+        return "The labels or the phases differ."
+    if records[-1]["examples"] != own[-1]["examples"]:
+        return "The examples differ."
     saved["perception"] = learner_state(saved["perception"], smoothing)
     saved["best"] = *saved["best"][:2], _weights(saved["best"][2])
     for number, row in enumerate(saved["history"], 1):
