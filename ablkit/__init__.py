@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .estimator import AbductiveEstimator, Explanation, load
     from .training import Batch, Curriculum, Examples, Phase, Selector, Task, group_rows
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AbductionSpace",

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+import warnings
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from ablkit.exceptions import AbductionWarning
 from ablkit.knowledge import KnowledgeBase, planner_of
 from ablkit.spaces import Observations
 
@@ -71,7 +73,13 @@ class AbductiveLoss(torch.nn.Module):
         lengths
             The number of positions of each example. Logits past it are padding, and are ignored.
         """
-        sizes = self._sizes(logits, y, context, lengths)
+        sizes = self._sizes(logits, lengths)
+        targets = _rows("y", y, len(sizes))
+        contexts = (
+            None if context is None else list(map(_plain, _rows("context", context, len(sizes))))
+        )
+        if len(sizes) == 0:
+            return self._reduced(logits.sum(dim=(1, 2)))
         log_proba = self._log_softmax(logits, sizes)
         scores = log_proba.detach().cpu().double().numpy()
         if np.isnan(scores).any():
@@ -81,15 +89,25 @@ class AbductiveLoss(torch.nn.Module):
         def perceive(examples: np.ndarray) -> np.ndarray:
             return np.concatenate([scores[offsets[i] : offsets[i + 1]] for i in examples])
 
-        contexts = None if context is None else _on_host(context)
-        planner = planner_of(self.kb)
-        observed = planner.observe(self.kb, _on_host(y), sizes, contexts, perceive, self._memory)
+        observed = planner_of(self.kb).observe(
+            self.kb, targets, sizes, contexts, perceive, self._memory
+        )
+        if observed.impossible.any():
+            example = observed.impossible.argmax()
+            warnings.warn(
+                f"No {sizes[example]} labels entail the target {observed.targets[example]!r} in "
+                f"{self.kb.name}, so its loss is infinite.",
+                AbductionWarning,
+                stacklevel=4,
+            )
         totals, marginals = _averaged(observed).spaces(scores, rng=self._rng).sweep(scores)
-        losses = _Loss.apply(log_proba, totals, marginals, sizes)
+        return self._reduced(_Loss.apply(log_proba, totals, marginals, sizes))
+
+    def _reduced(self, losses: torch.Tensor) -> torch.Tensor:
         return losses if self.reduction == "none" else getattr(losses, self.reduction)()
 
-    def _sizes(self, logits: torch.Tensor, y: Any, context: Any, lengths: Any) -> np.ndarray:
-        """Check the arguments against each other, and return each example's length."""
+    def _sizes(self, logits: torch.Tensor, lengths: Any) -> np.ndarray:
+        """Check the shape of the logits, and return each example's length."""
         n_labels = len(self.kb.labels)
         if logits.ndim != 3 or logits.shape[2] != n_labels:
             raise ValueError(
@@ -97,10 +115,9 @@ class AbductiveLoss(torch.nn.Module):
                 f"not {tuple(logits.shape)}."
             )
         count, longest = logits.shape[:2]
-        for name, values in {"y": y, "context": context, "lengths": lengths}.items():
-            if values is not None and len(values) != count:
-                raise ValueError(f"logits has {count} examples, but {name} has {len(values)}.")
-        sizes = np.full(count, longest) if lengths is None else np.asarray(_on_host(lengths))
+        if lengths is None or count == 0:
+            return np.full(count, longest)
+        sizes = np.asarray(_rows("lengths", lengths, count))
         if sizes.dtype.kind not in "iu" or ((sizes < 1) | (sizes > longest)).any():
             raise ValueError(f"lengths must be whole numbers from 1 to {longest}, not {sizes}.")
         return sizes
@@ -143,14 +160,51 @@ class _Loss(torch.autograd.Function):
         return ctx.gradient * outer[ctx.owner, None], None, None, None
 
 
-def _on_host(values: Any) -> Any:
-    """Return a tensor as an array, and other values in a list, with their tensors as arrays."""
+def _rows(name: str, values: Any, count: int) -> Any:
+    """Return one entry for each example, with tensors as arrays.
+
+    A DataLoader collates tuples and dicts into a list or a dict of columns. That is undone.
+    """
+    if isinstance(values, Mapping):
+        columns = (_rows(name, column, count) for column in values.values())
+        return [dict(zip(values, row, strict=True)) for row in zip(*columns, strict=True)]
+    if isinstance(values, str) or not hasattr(values, "__len__") or getattr(values, "ndim", 1) == 0:
+        raise ValueError(f"{name} must have an entry for each example, but it is {values!r}.")
+    if hasattr(values, "__array__"):
+        rows = _on_host(values)
+    elif _are_columns(values, count):
+        if len(values) == count:
+            raise ValueError(
+                f"{name} is {count} tensors of {count} entries, which may be its rows or, from a "
+                f"DataLoader, its columns. Pass a tensor with a row for each example, or tuples."
+            )
+        rows = list(zip(*(_rows(name, column, count) for column in values), strict=True))
+    else:
+        rows = [_on_host(x)[()] if isinstance(x, torch.Tensor) else x for x in values]
+    if len(rows) != count:
+        raise ValueError(f"logits has {count} examples, but {name} has {len(rows)}.")
+    return rows
+
+
+def _are_columns(values: Any, count: int) -> bool:
+    has_tensor = any(isinstance(x, torch.Tensor) and x.ndim for x in values)
+    return has_tensor and len(values) * count > 1 and all(len(x) == count for x in values)
+
+
+def _on_host(values: Any) -> np.ndarray:
     if isinstance(values, torch.Tensor):
         values = values.detach().cpu()
-        return (values.float() if values.dtype is torch.bfloat16 else values).numpy()
-    if hasattr(values, "__array__"):
-        return np.asarray(values)
-    return [_on_host(x)[()] if isinstance(x, torch.Tensor) else x for x in values]
+        values = values.float() if values.dtype is torch.bfloat16 else values
+    return np.asarray(values)
+
+
+def _plain(context: Any) -> Any:
+    """Turn NumPy's scalars into Python's, which do not overflow, and float32's 0.3 into 0.3."""
+    if isinstance(context, np.generic):
+        return float(str(context)) if isinstance(context, np.floating) else context.item()
+    if type(context) is dict:
+        return {key: _plain(value) for key, value in context.items()}
+    return tuple(map(_plain, context)) if type(context) is tuple else context
 
 
 def _averaged(observed: Observations) -> Observations:

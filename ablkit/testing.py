@@ -112,7 +112,9 @@ def _check_spaces(kb: KnowledgeBase, length: int) -> None:
     codes = np.array([kb.encode(z, range(length)) for z in sequences])
     answers = kb.solve(sequences, [None] * len(sequences))
     targets = list(dict.fromkeys(target for row in answers for target in row))
-    targets = [*targets[:: 1 + len(targets) // 10], None, -(10**9)]
+    targets = [*targets[:: 1 + len(targets) // 10], -(10**9)]
+    with contextlib.suppress(LimitError):
+        targets += kb.observe([None], length).targets
     rng = np.random.default_rng(0)
     for target, open_share in itertools.product(targets, (1.0, 0.7)):
         scores = rng.normal(size=(length, len(kb.labels)))
@@ -120,7 +122,7 @@ def _check_spaces(kb: KnowledgeBase, length: int) -> None:
         totals = np.where(mask, scores, -np.inf)[np.arange(length), codes].sum(axis=1)
         totals += [kb.matcher.total(row, target) for row in answers]
         ranked = [sequences[i] for i in np.argsort(-totals) if totals[i] > -np.inf]
-        space, where = kb.space(target, length), f"For the target {target!r} at length {length}"
+        space, where = kb.space(target, length), f"For {kb.name} = {target!r} at length {length}"
         top, marginals = space.top_k(scores, 3, mask), space.marginals(scores, mask)
         _expect(all(z in ranked for z in top), f"{where}, top_k gives what is no candidate.")
         _expect(

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from ablkit import Gaussian, Limits, load_kb
+from ablkit.exceptions import AbductionWarning
 from ablkit.extension import registry
 from ablkit.nn import AbductiveLoss
 from ablkit.solvers.compile import _solver
@@ -79,6 +80,25 @@ def test_tensors_context_and_reductions():
     assert half.item() == pytest.approx(expected.mean().item(), abs=0.02)
 
 
+def test_what_a_data_loader_collates():
+    def rule(z, context):
+        return sum(z) * context["rate"], context["name"], 2 * context["byte"]
+
+    loss, logits = AbductiveLoss(load_kb(rule, range(3)), "none"), logits_of(2, 2, 3)
+    contexts = [{"rate": np.float32(0.3), "name": name, "byte": np.uint8(200)} for name in "ab"]
+    y = [(np.float32(0.9), "a", 400), (np.float32(0.3), "b", 400)]
+    expected = brute_force(lambda z, y: sum(z) == y, logits, [3, 1], [2, 2])
+    torch.testing.assert_close(
+        loss(logits, *map(torch.utils.data.default_collate, (y, contexts))), expected
+    )
+    with pytest.raises(ValueError, match="rows or, from a DataLoader"):
+        loss(logits, torch.utils.data.default_collate([(1, 2), (0, 1)]))
+
+
+def test_an_empty_batch_has_no_loss():
+    assert AbductiveLoss(load_kb(sum, range(3)), "sum")(torch.zeros(0, 2, 3), [], lengths=[]) == 0
+
+
 def test_padding_is_ignored_whatever_it_holds():
     logits = torch.zeros(2, 3, 3)
     logits[0, 1:] = math.nan
@@ -100,7 +120,8 @@ def test_each_position_is_normalised_over_its_own_labels():
 
 def test_an_impossible_target_has_an_infinite_loss_and_no_gradient():
     logits = logits_of(2, 2, 3)
-    losses = AbductiveLoss(load_kb(sum, range(3)), "none")(logits, [9, 1])
+    with pytest.warns(AbductionWarning, match="No 2 labels entail the target 9"):
+        losses = AbductiveLoss(load_kb(sum, range(3)), "none")(logits, [9, 1])
     losses.sum().backward()
     assert losses.isinf().tolist() == [True, False]
     assert logits.grad.abs().sum(dim=(1, 2)).sign().tolist() == [0, 1]
@@ -119,6 +140,7 @@ def test_each_target_is_compiled_once(monkeypatch):
     [
         (torch.zeros(2, 3), [1, 1], None, "shape"),
         (torch.zeros(2, 2, 4), [1, 1], None, "shape"),
+        (torch.zeros(2, 2, 3), None, None, "an entry for each"),
         (torch.zeros(2, 2, 3), [1], None, "y has 1"),
         (torch.zeros(2, 2, 3), [1, 1], [1, 3], "lengths"),
         (torch.zeros(2, 2, 3), [1, math.nan], None, "NaN"),

@@ -98,6 +98,18 @@ def test_counts_over_long_bags_are_the_mode_of_their_distribution():
     )
 
 
+@pytest.mark.parametrize("with_context", [False, True])
+def test_floats_that_differ_by_rounding_are_one_target(with_context):
+    X = np.random.default_rng(0).normal(size=(100, 5, 3)).astype("f")
+    totals = [[sum(joint(sum, x.astype(float))[y].values()) for y in range(11)] for x in X]
+    X = Examples(X, context=[0] * 100 if with_context else None)
+    kb = load_kb(lambda z, _=None: sum(0.1 * x for x in z), range(3))
+    fitted = reading(kb, X, np.arange(100) % 11 / 10)
+    np.testing.assert_allclose(fitted.classes_, np.arange(11) / 10)
+    np.testing.assert_allclose(fitted.predict_proba(X), totals, atol=1e-5)
+    np.testing.assert_allclose(fitted.predict(X), np.argmax(totals, axis=1) / 10)
+
+
 def test_among_many_targets_the_likeliest_sequence_is_outvoted():
     # 0 + 0 is the likeliest pair of last digits, but 0 + 1 and 1 + 0 together are likelier.
     X = np.tile(30 * np.eye(10, dtype="f")[3], (1, 12, 1))

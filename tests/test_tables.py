@@ -23,8 +23,22 @@ def test_rows_become_examples_and_results_map_back():
     assert (y.to_dict(), X.context) == ({"b": 4, "a": 5, "c": None}, [7, 8, 9])
     ages = [bag["age"].to_numpy() for bag in X.instances]
     pd.testing.assert_series_equal(X.to_rows(ages), frame["age"], check_names=False)
-    assert X.to_rows(np.array([10, 20, 30])).tolist() == [10, 20, 10, 30]
+    assert X.to_rows(np.array([10, 20, 30]), per_example=True).tolist() == [10, 20, 10, 30]
     assert list(X[[2, 0]].to_rows([ages[2], ages[0]]).items()) == [("w", 1), ("x", 3), ("z", 4)]
+
+
+def test_results_for_examples_are_not_mistaken_for_those_of_rows():
+    X, _ = group_rows(pd.read_csv(io.StringIO(TABLE)), by="bag")
+    assert X.to_rows(np.ones((3, 2)), per_example=True).shape == (4, 2)
+    with pytest.raises(ValueError, match="per_example"):
+        X.to_rows(np.ones((3, 2)))
+
+
+@pytest.mark.parametrize("target", ["t", ["t"]])
+def test_float32_targets_keep_their_allowance_beside_gaps(target):
+    frame = pd.DataFrame({"g": [0, 1], "x": [0, 1], "t": np.float32([0.1, np.nan])})
+    kb = load_kb(lambda z: z[0] / 10 if target == "t" else (z[0] / 10,), [0, 1])
+    assert kb.observe(group_rows(frame, "g", target)[1], 1).spaces().count() == [1, 2]
 
 
 def test_several_columns():

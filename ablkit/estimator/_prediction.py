@@ -20,7 +20,7 @@ from ablkit.knowledge import Answers, KnowledgeBase
 from ablkit.solvers import weighted_draws
 from ablkit.spaces import Observations, SpaceBatch
 
-from ._targets import FEW_SEQUENCES, entailed, find_targets, n_sequences, with_seen
+from ._targets import FEW_SEQUENCES, entailed, find_targets, n_sequences, twin_key, with_seen
 
 _DRAWS = 32
 _RIVALS, _CLOSE = 4, 0.5
@@ -96,7 +96,7 @@ class Predictor:
         ):
             if type(answers) is tuple and len(answers) == 1:
                 decided[i] = answers[0]
-            elif winner := _clear_winner(_masses([answers], [best[i]]), 1 - best[i]):
+            elif winner := _clear_winner(self._masses([answers], [best[i]]), 1 - best[i]):
                 decided[i] = winner[0]
         if rest := [i for i in range(len(codes)) if i not in decided]:
             decided.update(zip(rest, self._weighed(examples.take(rest)), strict=True))
@@ -148,9 +148,19 @@ class Predictor:
             # Only the lightest draws stand for other sequences than themselves.
             unseen = 2 * weights[weights == weights.min()].sum() * is_sample
             results.append(
-                (_masses(itertools.islice(answers, len(weights)), weights.tolist()), unseen)
+                (self._masses(itertools.islice(answers, len(weights)), weights.tolist()), unseen)
             )
         return results
+
+    def _masses(self, answers: Iterable[Answers], weights: Iterable[float]) -> Counter:
+        """Add up the weights of sequences by the targets that they entail."""
+        masses: Any = Counter()
+        first_twins: dict[Any, Any] = {}
+        for row, weight in zip(answers, weights, strict=True):
+            for target in row:
+                twin = first_twins.setdefault(twin_key(self._kb, target), target)
+                masses[twin] += weight * row[target] if isinstance(row, Mapping) else weight
+        return masses
 
     def _well_formed(self, examples: Perceived) -> list[list[Any]]:
         """Return the targets of each example's likeliest sequences that have any."""
@@ -186,15 +196,6 @@ class Predictor:
             scores = np.concatenate(examples.log_proba[owners[part]])
             totals[owners[part], ranks[part]] = observed[part].spaces(scores).log_total(scores)
         return totals
-
-
-def _masses(answers: Iterable[Answers], weights: Iterable[float]) -> Counter:
-    """Add up the weights of sequences by the targets that they entail."""
-    masses: Any = Counter()
-    for row, weight in zip(answers, weights, strict=True):
-        for target in row:
-            masses[target] += weight * row[target] if isinstance(row, Mapping) else weight
-    return masses
 
 
 def _clear_winner(masses: Counter, unseen: float) -> list[Any]:

@@ -18,6 +18,9 @@ from ablkit.knowledge import AnswerIndex, Answers, KnowledgeBase, planner_of, ra
 FEW_TARGETS, FEW_SEQUENCES = 1024, 4096
 """No more than these are listed."""
 
+_DECIMALS = 9
+"""Those of the default tolerance."""
+
 _PROBES = 512
 """The sequences of one round of the hunt for targets."""
 
@@ -77,9 +80,18 @@ def _neighbours(rows: Array, domains: list[Array], rng: np.random.Generator) -> 
     return np.where(changed, random_codes(domains, len(rows), rng), rows)
 
 
+def twin_key(kb: KnowledgeBase, target: Any) -> Any:
+    """Return what floats share that differ only by rounding, and so match the same targets."""
+    if type(target) is tuple:
+        return tuple(twin_key(kb, part) for part in target)
+    is_loose = type(target) is float and kb.matcher.tolerance >= 10.0**-_DECIMALS
+    return round(target, _DECIMALS) if is_loose else target
+
+
 def with_seen(kb: KnowledgeBase, targets: Iterable[Any], seen: Iterable[Any]) -> list[Any]:
     """Add the `seen` targets that match none of `targets`, and sort all if they can be."""
-    found = list(targets)
+    tidiest_last = sorted(targets, key=lambda y: -len(repr(y)) if type(y) is float else 0)
+    found = list({twin_key(kb, target): target for target in tidiest_last}.values())
     index = AnswerIndex(kb.matcher, found)
     found += [y for y in dict.fromkeys(map(kb.normalise, seen)) if not index.find(y)[0]]
     with contextlib.suppress(TypeError):

@@ -26,8 +26,8 @@ from ._likeliest import likeliest
 from ._solver import DeclinedError, DisagreementError, Solver
 from .compile import Tracer
 
-_WITNESS_CALLS = 4096
-"""Sequences that are put to the engine before targets are called impossible."""
+_WITNESS_CALLS, _WITNESSES_EACH = 4096, 128
+"""Sequences that are put to the engine before targets are called impossible: in all, and each."""
 
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -236,7 +236,7 @@ class Planner:
         for goal, scores in zip(suspects, np.split(perceive(examples), stops[:-1]), strict=True):
             routes = self._at(goal.case.length)
             scores = np.where(self._kb.allowed(goal.case.length), scores, -np.inf)
-            codes = likeliest(scores, calls // len(examples))[0]
+            codes = likeliest(scores, min(_WITNESSES_EACH, calls // len(examples)))[0]
             entail = routes.engine.log_weights(goal, codes) > -np.inf
             if entail.any():
                 routes.discredit(codes[entail][0])

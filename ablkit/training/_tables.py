@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ablkit.knowledge import as_target
+
 from ._examples import Examples
 
 Columns = Hashable | list[Hashable]
@@ -29,8 +31,8 @@ class GroupedRows(Examples):
         other._rows = [self._rows[i] for i in np.atleast_1d(np.arange(len(self))[key])]
         return other
 
-    def to_rows(self, values: Sequence[Any]) -> Any:
-        """Put a result for each example, or for each of its positions, back beside the rows.
+    def to_rows(self, values: Sequence[Any], per_example: bool = False) -> Any:
+        """Put each position's result back beside its row, or `per_example` one beside all of them.
 
         Returns a Series, or for probabilities a DataFrame, with the table's index and order.
         """
@@ -39,12 +41,12 @@ class GroupedRows(Examples):
         sizes = list(map(len, self._rows))
         if len(values) != len(sizes):
             raise ValueError(f"There are {len(sizes)} examples, but {len(values)} results.")
-        if all(
-            isinstance(v, np.ndarray) and len(v) == n for v, n in zip(values, sizes, strict=True)
-        ):
+        if per_example:
+            stacked = np.repeat(np.asarray(values), sizes, axis=0)
+        elif [np.shape(own)[:1] for own in values] == [(size,) for size in sizes]:
             stacked = np.concatenate(list(values))
         else:
-            stacked = np.repeat(np.asarray(values), sizes, axis=0)
+            raise ValueError("These are not results for each position. Pass per_example=True.")
         rows = np.concatenate(self._rows)
         kind = pandas.Series if stacked.ndim == 1 else pandas.DataFrame
         return kind(stacked[rows.argsort()], index=self._index[np.sort(rows)])
@@ -116,13 +118,18 @@ def _one_each(groups: Any, columns: Columns) -> Any:
 
 
 def _targets(groups: Any, columns: Columns) -> Any:
-    values = _one_each(groups, columns)
-    gaps = values.isna()
-    if isinstance(columns, list):
-        if (partly := gaps.any(axis=1) & ~gaps.all(axis=1)).any():
-            raise ValueError(f"The example {partly.idxmax()!r} has only some of {columns}.")
-        values, gaps = values.astype(object).apply(tuple, axis=1), gaps.all(axis=1)
-    return values.astype(object).where(~gaps, None) if gaps.any() else values
+    import pandas
+
+    table = _one_each(groups, _listed(columns))
+    gaps = table.isna()
+    if (partly := gaps.any(axis=1) & ~gaps.all(axis=1)).any():
+        raise ValueError(f"The example {partly.idxmax()!r} has only some of {columns}.")
+    if not isinstance(columns, list) and not gaps.any(axis=None):
+        return table[columns]
+    parts = [as_target(table[name]) for name in table]
+    values = list(zip(*parts, strict=True)) if isinstance(columns, list) else parts[0]
+    known = [None if gap else value for value, gap in zip(values, gaps.all(axis=1), strict=True)]
+    return pandas.Series(known, index=table.index, dtype=object)
 
 
 def model_for_table(table: Any) -> Any:

@@ -59,7 +59,7 @@ def valid_isbn(rng):
 
 
 def reader(task, images, classes, count, seed):
-    """Return an estimator around a net that was trained on `count` labelled images, and is left so."""
+    """Return an estimator that leaves alone a net that has seen `count` labelled images."""
     torch.manual_seed(seed)
     few = np.random.default_rng(seed).choice(np.flatnonzero(classes < task.n_labels), count)
     net = lenet5(task.n_labels).fit(images[few], classes[few].astype(int))
@@ -79,8 +79,8 @@ def prediction(args):
     cases = {
         "Sums of 2 digits": (Task(add, 10, uniform(10, 2), 5000), classes, test[1], 20_000),
         "Sums of 30 digits": (Task(add, 10, uniform(10, 30), 333), classes, test[1], 20_000),
-        "Counts of 64": (Task(sum, 2, uniform(2, 64), 156), *sevens, 60),
-        "ISBNs": (Task(isbn, 10, valid_isbn, 770), classes, test[1], 600),
+        "Counts of 64": (Task(sum, 2, uniform(2, 64), 156), *sevens, 1000),
+        "ISBNs": (Task(isbn, 10, valid_isbn, 770), classes, test[1], 1200),
     }
     header("Task", "Concepts, %", "Labels alone, %", "predict, %", "Times perception", "Further")
     for name, (task, train_classes, test_classes, count) in cases.items():
