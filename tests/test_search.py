@@ -79,6 +79,16 @@ def test_near_numbers_get_partial_credit():
     assert low < 4.4 < 4.6 < high
 
 
+def test_partial_credit_has_no_pull_towards_rare_labels():
+    """Each part is one label, which the model has right already, so it should only grow surer."""
+    proba = np.tile([0.85, 0.05, 0.05, 0.05], (40, 1))
+    observed = load_kb(tuple, range(4), route="search").observe([(0,) * 40] * 50, 40)
+    scores = np.log(np.tile(proba, (50, 1)))
+    labels = observed.spaces(scores, rng=np.random.default_rng(0)).marginals(scores)
+    assert labels.sum(axis=1) == pytest.approx(1)
+    assert labels[:, 0].mean() > 0.87
+
+
 def hashed(z):
     return int.from_bytes(hashlib.md5(bytes(z)).digest()[:6])
 

@@ -30,6 +30,7 @@ class SearchBatch(SpaceList):
         super().__init__(spaces, request)
         engine = spaces[0].engine
         self._calls = Calls(engine, [space.goal for space in spaces], request.memory)
+        self._training = request.rng is not None
         self._queries = engine.kb.limits.queries
         self._round = max(2, self._queries // _ROUND)
         self._last: tuple[Array, Array, Array] | None = None
@@ -42,16 +43,18 @@ class SearchBatch(SpaceList):
 
     def _estimate(self, scores: Array) -> tuple[Array, Array]:
         proba, totals = self._normalised(scores)
-        drawn = self._settled(proba) if self.request.rng else {}
+        drawn = self._settled(proba) if self._training else {}
         rest = [i for i in np.flatnonzero(totals > -np.inf).tolist() if i not in drawn]
-        drawn |= self._draw(proba, rest, self._round if self.request.rng else self._queries)
+        drawn |= self._draw(proba, rest, self._round if self._training else self._queries)
         marginals, self.effective_size = np.zeros(proba.shape), np.zeros(len(self))
         for example, draws in self._calls({i: codes for i, (codes, _) in drawn.items()}).items():
             space, weights = self.spaces[example], drawn[example][1]
-            found = estimate(proba[example], draws, weights, space.goal.target, space.smooth)
+            found = estimate(
+                proba[example], draws, weights, space.goal.target, space.smooth, self._training
+            )
             totals[example] += found.log_total
             marginals[example], self.effective_size[example] = found.posterior, found.effective_size
-            if self.request.rng and found.sampled and not self._can_teach(space, draws):
+            if self._training and found.sampled and not self._can_teach(space, draws):
                 marginals[example] = 0.0
             self.finished[example] = draws.log_weights[weights.argmax()] > -np.inf
         return totals, marginals.reshape(self.shape)
@@ -76,7 +79,7 @@ class SearchBatch(SpaceList):
                 self._calls.engine, self._calls.goals[i], scores[self.rows[i]], k
             )
             steps[i] = (
-                hunt.quickly(draws) if self.request.rng else hunt.thoroughly(draws, self._queries)
+                hunt.quickly(draws) if self._training else hunt.thoroughly(draws, self._queries)
             )
         rows = {example: next(own) for example, own in steps.items()}
         while rows:

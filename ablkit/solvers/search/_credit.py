@@ -31,9 +31,13 @@ def distances(answers: Sequence[Answers], target: Any) -> Array:
     return result
 
 
+def has_parts(target: Any) -> bool:
+    """Tell whether a target is a tuple, a set or a string of several characters."""
+    return isinstance(target, tuple | Set) or (type(target) is str and len(target) > 1)
+
+
 def _apart(values: list[Any], target: Any) -> Array:
-    whole = isinstance(target, tuple | Set) or (type(target) is str and len(target) > 1)
-    if not whole or not all(isinstance(value, tuple | str | Set) for value in values):
+    if not has_parts(target) or not all(isinstance(value, tuple | str | Set) for value in values):
         return np.array([[_gap(value, target)] for value in values])
     if isinstance(target, Set) or any(len(value) != len(target) for value in values):
         sets = [set(target), *map(set, values)]
@@ -66,11 +70,13 @@ def credit(distance: Array) -> Array:
     """Return `exp(-excess / scale)` for each draw and part.
 
     The excess is over the part's least distance, and its scale is the excess of the draw that
-    ranks an eighth of the way down. So no unit has to be chosen.
+    ranks an eighth of the way down. So no unit has to be chosen. If some draws get a part
+    exactly right, they alone have its credit.
     """
     distance = np.nan_to_num(distance, nan=_HUGE, posinf=_HUGE)
-    excess = distance - distance.min(axis=0)
+    least = distance.min(axis=0)
+    excess = distance - least
     rank = len(excess) // _KEPT_SHARE
-    scale = np.partition(excess, rank, axis=0)[rank]
+    scale = np.partition(excess, rank, axis=0)[rank] * (least > 0)
     with np.errstate(divide="ignore", over="ignore"):
         return np.exp(-np.divide(excess, scale, out=np.zeros_like(excess), where=excess > 0))

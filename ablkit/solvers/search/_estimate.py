@@ -11,6 +11,8 @@ so an example that teaches nothing gets the model's own probabilities back, and 
 
 If no draw entails the target, each part of it gives partial credit in place of `w`, and the parts'
 departures from 1 are added. That is a gradient step on the sum of the parts' log likelihoods.
+Training takes that step for any target of several parts, since every draw then says something,
+whereas a lucky hit says as much of the labels that did not matter as of those that did.
 """
 
 from __future__ import annotations
@@ -22,7 +24,7 @@ import numpy as np
 from numpy.typing import NDArray as Array
 
 from ._calls import Tried
-from ._credit import credit, distances
+from ._credit import credit, distances, has_parts
 
 
 class Estimate(NamedTuple):
@@ -37,24 +39,38 @@ class Estimate(NamedTuple):
     sampled: bool
 
 
-def estimate(proba: Array, draws: Tried, weights: Array, target: Any, smooth: bool) -> Estimate:
-    """Estimate from draws of `proba`. Partial credit is given only if the rules are `smooth`."""
+def estimate(
+    proba: Array, draws: Tried, weights: Array, target: Any, smooth: bool, by_parts: bool
+) -> Estimate:
+    """Estimate from draws of `proba`.
+
+    Partial credit is given only if the rules are `smooth`; with `by_parts`, in spite of hits.
+    """
     joint = np.log(weights) + draws.log_weights
     log_total = float(np.logaddexp.reduce(joint))
     sampled = len(weights) < math.prod(np.count_nonzero(proba, axis=1).tolist())
-    if log_total > -math.inf:
-        shares = np.exp(joint - log_total)[:, None]
-    elif not sampled:
+    is_hit = log_total > -math.inf
+    if not (is_hit or sampled):
         return Estimate(log_total, np.zeros(proba.shape), len(weights), sampled)
+    if smooth and sampled and (not is_hit or (by_parts and _is_plain(draws, target))):
+        shares = weights[:, None] * credit(distances(draws.answers, target))
     else:
+        shares = (np.exp(joint - log_total) if is_hit else weights)[:, None]
+    shares = shares / shares.sum(axis=0)
+    if not is_hit:
         log_total = math.log(weights.min()) - math.log(2)  # Below what the draws can resolve.
-        shares = weights[:, None] * (credit(distances(draws.answers, target)) if smooth else 1)
-        shares /= shares.sum(axis=0)
     gains = (shares - weights[:, None]).sum(axis=1)
-    # Many parts may pull the same way, but no more than all the probability can be moved.
-    gains /= max(1.0, np.abs(gains).sum() / 2)
+    # Many parts may pull one way, but no draw can lose more than its weight. Cutting losses off
+    # instead would favour rare labels, and keep the model from ever growing sure.
+    gains /= max(1.0, (-gains / weights).max())
     posterior = _tilted(proba, draws.codes, weights, gains)
     return Estimate(log_total, posterior, 1 / (shares**2).sum(axis=0).mean(), sampled)
+
+
+def _is_plain(draws: Tried, target: Any) -> bool:
+    """Tell whether a target has parts, and the draws' only answers say all about their weights."""
+    is_single = all(type(row) is tuple and len(row) <= 1 for row in draws.answers)
+    return has_parts(target) and is_single and set(draws.log_weights) <= {0, -np.inf}
 
 
 def _tilted(proba: Array, codes: Array, weights: Array, gains: Array) -> Array:
