@@ -125,7 +125,7 @@ def weak_model(length):
     X += 0.2 * np.random.default_rng(0).normal(size=X.shape)
     torch.manual_seed(0)
     rows = X.reshape(-1, 10).astype(np.float32)
-    net = mlp(10, max_epochs=15).fit(rows[:24], Z.ravel()[:24])
+    net = mlp(10, lr=0.004, max_epochs=15).fit(rows[:24], Z.ravel()[:24])
     return X, Z, net, np.mean(net.predict(rows) != Z.ravel())
 
 
