@@ -171,7 +171,7 @@ def _rows(name: str, values: Any, count: int) -> Any:
     if isinstance(values, str) or not hasattr(values, "__len__") or getattr(values, "ndim", 1) == 0:
         raise ValueError(f"{name} must have an entry for each example, but it is {values!r}.")
     if hasattr(values, "__array__"):
-        rows = _on_host(values)
+        rows: Any = _on_host(values)
     elif _are_columns(values, count):
         if len(values) == count:
             raise ValueError(

@@ -44,7 +44,7 @@ class Constraint:
         alive = self.accepts
         for table in reversed(self.tables):
             tables.insert(0, np.where(np.append(alive, False)[table], table, -1))
-            alive = (tables[0] >= 0).any(axis=1)
+            alive = tables[0].max(axis=1) >= 0
         cells, layers, n_cells = np.full((len(tables), self.n_labels), -1), [], 0
         for slot, table in enumerate(tables):
             alike: dict[bytes, list[int]] = {}

@@ -43,7 +43,8 @@ class Splitter:
         scopes: dict[int, list[sym.Expr]] = {}
         for conjunct in sym.conjuncts(condition):
             scopes.setdefault(conjunct.support, []).append(conjunct)
-        factors, covered = [], set()
+        factors: list[Factor] = []
+        covered: set[int] = set()
         for supports in [*_cliques(list(scopes)), *([support] for support in scopes)]:
             if covered.issuperset(supports):
                 continue
