@@ -14,6 +14,9 @@ from ._examples import Examples
 
 Columns = Hashable | list[Hashable]
 
+_BINS = 32
+"""With sample weights, the trees take most of their time to place the edges of the bins."""
+
 _MOST_CATEGORIES = 64
 """The rarer values of a text column share one indicator."""
 
@@ -149,7 +152,7 @@ def model_for_table(table: Any) -> Any:
     # As text, a gap of any kind is one more category.
     as_text = make_pipeline(FunctionTransformer(as_strings), encoder)
     columns = make_column_transformer((as_text, text), (FunctionTransformer(as_floats), numeric))
-    return make_pipeline(columns, HistGradientBoostingClassifier())
+    return make_pipeline(columns, HistGradientBoostingClassifier(max_bins=_BINS))
 
 
 def as_strings(table: Any) -> Any:
