@@ -100,6 +100,14 @@ def test_an_example_that_teaches_nothing_gets_the_models_own_probabilities(rule,
     np.testing.assert_allclose(space.marginals(scores), np.exp(scores), atol=1e-12)
 
 
+@pytest.mark.parametrize(("length", "n_labels"), [(2, 10), (3, 6), (5, 4), (9, 2), (40, 10)])
+@pytest.mark.parametrize("rule", [sum, max, add])
+def test_ordinary_rules_are_not_taken_for_a_hash(rule, length, n_labels):
+    z, rng = [0, 1] * (length // 2) + [1] * (length % 2), np.random.default_rng(0)
+    observed = load_kb(rule, range(n_labels), route="search").observe([rule(z)], length)
+    assert observed.spaces(rng=rng).marginals(np.zeros((length, n_labels))).any()
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_best_repairs_a_prediction_with_few_changes(seed):
     rng, kb = np.random.default_rng(seed), load_kb(add, range(10), route="search")

@@ -285,7 +285,9 @@ def test_psp_improves_a_weak_model_on_opaque_rules(seed):
     X, _, Z = toy(200, 8, 10, seed)
     X += 0.1 * np.random.default_rng(seed).normal(size=X.shape)
     torch.manual_seed(seed)
-    net = mlp(10, max_epochs=15).fit(X[:4].reshape(-1, 10).astype(np.float32), Z[:4].ravel())
+    net = mlp(10, lr=0.004, max_epochs=15).fit(
+        X[:4].reshape(-1, 10).astype(np.float32), Z[:4].ravel()
+    )
     before = np.mean(net.predict(X.reshape(-1, 10).astype(np.float32)) == Z.ravel())
     fitted = quick(load_kb(add, range(10), route="search"), net, selector=PSP(2))
     fitted.fit(X, [add(z) for z in Z.tolist()])

@@ -17,7 +17,7 @@ from skorch.hf import AccelerateMixin
 from torch import nn
 
 import ablkit
-from ablkit import AbductiveEstimator, load_kb
+from ablkit import AbductiveEstimator, load_kb, metrics
 from ablkit.perception import OneCycle, mlp
 from helpers import blobs, may_not_learn, quick, toy
 
@@ -197,7 +197,7 @@ def test_skorchs_own_checkpoints(four, tmp_path):
     ending = callbacks.TrainEndCheckpoint(dirname=tmp_path)
     first = quick(four, calling(saver, ending, train_split=ValidSplit(5)), max_epochs=30).fit(X, y)
     second = quick(four, calling(callbacks.LoadInitState(saver), lr=0), max_epochs=1).fit(X, y)
-    assert second.history_[0]["consistent"] == pytest.approx(first.score(X, y))
+    assert second.history_[0]["consistent"] == pytest.approx(metrics.consistency(first, X, y))
     assert (tmp_path / "train_end_params.pt").exists()
     with pytest.raises(ValueError, match="n_init"):
         first.set_params(n_init=2).fit(X, y)

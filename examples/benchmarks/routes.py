@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 from common import accuracy, header, percent, row, run, supervised, timed, warm_up
-from hard_tasks import TASKS, examples
+from hard_tasks import TASKS, TERRAIN, examples
 
 from ablkit import AbductiveEstimator, load_kb
 from ablkit.datasets import fetch_images
@@ -35,7 +35,7 @@ def route_of(estimator):
 def learning(args):
     """From no labels, but one for each digit of Sudoku. The floor sees the same images as often."""
     header("Task", "Route", "Concepts, %", "Supervised, %", "Seconds", "Times the floor")
-    for name in args.tasks or [name for name in TASKS if "hash" not in name]:
+    for name in args.tasks or [name for name in TASKS if "hash" not in name and name != "paths"]:
         task, results = TASKS[name], []
         images, classes, test = images_of(args.folder, task.n_labels)
         warm_up(images, classes)
@@ -47,6 +47,22 @@ def learning(args):
         ours, best, seconds, ratios = np.transpose(results)
         times = f"{np.median(seconds):.0f}", f"{np.median(ratios):.2f}"
         row(name, route_of(estimator), percent(ours), percent(best), *times)
+
+
+def paths(args):
+    """The share of 500 grids of test images whose predicted path is as cheap as the true one."""
+    task = TASKS["paths"]
+    images, classes, test = images_of(args.folder, task.n_labels)
+    header("Seed", "Tiles, %", "Optimal paths, %", "Supervised, %", "Seconds")
+    for seed in args.seeds:
+        estimator, seconds, X, Z = fit(task, lenet5(task.n_labels), images, classes, seed)
+        net = lenet5(task.n_labels, max_epochs=2).fit(np.concatenate(X), np.concatenate(Z))
+        grids, y, tiles = examples(task, *test, np.random.default_rng(seed), 500)
+        costs, shares = np.take(TERRAIN, tiles), []
+        for model in (estimator.perception_, net):
+            found = list(map(task.rule, model.predict(np.concatenate(grids)).reshape(500, -1)))
+            shares.append(np.mean((costs * found).sum(axis=1) == (costs * y).sum(axis=1)))
+        row(seed, percent(accuracy(estimator, *test)), *map(percent, shares), f"{seconds:.0f}")
 
 
 def pretrained(args):
@@ -68,4 +84,10 @@ def pretrained(args):
 
 
 if __name__ == "__main__":
-    run(__doc__, learning, pretrained, extra=[("--tasks", {"nargs": "*", "choices": list(TASKS)})])
+    run(
+        __doc__,
+        learning,
+        paths,
+        pretrained,
+        extra=[("--tasks", {"nargs": "*", "choices": list(TASKS)})],
+    )

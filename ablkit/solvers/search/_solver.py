@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -13,16 +14,18 @@ from ablkit.knowledge import Answers, random_codes
 from ablkit.spaces import Request, Space, SpaceBatch
 
 from .._engine import Engine
-from .._goal import Goal
+from .._goal import Case, Goal
 from .._solver import Solver
 from .._table import Table
 from ._batch import SearchBatch
 from ._credit import distances
 
-_PROBES = 192
+_PROBES, _ROUNDS = 128, 16
+"""Random sequences in a round of the survey, and the most rounds."""
+
 _TELLING_PROBES = 16
-_LOCAL = 0.7
-"""Rules are smooth if one change stays nearer than a fresh draw in this share of the probes."""
+_SIGMAS = 3.5
+"""Rules are smooth once a single change has stayed nearer by this many standard deviations."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +58,7 @@ class Search(Solver):
 
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
-        self._survey: tuple[bool, Table] | None = None
+        self._survey: tuple[bool, list[Answers]] | None = None
 
     def rank(self, goals: Sequence[Goal]) -> float:
         """Go last."""
@@ -63,23 +66,38 @@ class Search(Solver):
 
     def solve(self, goals: Sequence[Goal]) -> list[Searched]:
         """Build nothing, but try the rules on some random sequences and their neighbours."""
-        count = max(_TELLING_PROBES, _PROBES // self.kb.query_cost)
         if self._survey is None:
             self.engine.check_repeatable(goals[0].case)
-            answers = self.engine.ask([goals[0].case] * 3, _probes(self.engine, count))
-            starts, near, far = answers[:count], answers[count:-count], answers[-count:]
-            self._survey = _is_smooth(starts, near, far), Table(starts + far, self.engine)
-        smooth, table = self._survey
+            self._survey = _survey(self.engine, goals[0].case)
+        smooth, answers = self._survey
+        table = Table(answers, self.engine)
         hits = [0 if smooth else len(table.select(goal.target)[0]) for goal in goals]
         return [
-            Searched(self.engine, goal, smooth, own / (2 * count))
+            Searched(self.engine, goal, smooth, own / len(answers))
             for goal, own in zip(goals, hits, strict=True)
         ]
 
 
-def _probes(engine: Engine, count: int) -> list[Array]:
+def _survey(engine: Engine, case: Case) -> tuple[bool, list[Answers]]:
+    """Tell whether the rules are smooth, and return the answers of some random sequences.
+
+    They are if changing one label moves the answer less than changing them all. For a hash it does
+    not, and partial credit would be pure noise. Rules whose answers seldom differ count as smooth.
+    """
+    rng, count = np.random.default_rng(0), max(_TELLING_PROBES, _PROBES // engine.kb.query_cost)
+    verdicts: list[int] = []
+    sample: list[Answers] = []
+    for _ in range(_ROUNDS):
+        starts, near, far = (engine.ask([case], [rows]) for rows in _probes(engine, count, rng))
+        sample += starts
+        verdicts += filter(None, map(_is_nearer, starts, near, far))
+        if not verdicts or sum(verdicts) > _SIGMAS * math.sqrt(len(verdicts)):
+            return True, sample
+    return len(verdicts) < _TELLING_PROBES, sample
+
+
+def _probes(engine: Engine, count: int, rng: np.random.Generator) -> list[Array]:
     """Return random sequences, the same with one label changed, and others."""
-    rng = np.random.default_rng(0)
     starts, far = random_codes(engine.domains, 4 * count, rng)[::2].reshape(2, count, -1)
     positions = ((starts != far) * rng.random(starts.shape)).argmax(axis=1)
     near = starts.copy()
@@ -87,15 +105,9 @@ def _probes(engine: Engine, count: int) -> list[Array]:
     return [starts, near, far]
 
 
-def _is_smooth(starts: list[Answers], near: list[Answers], far: list[Answers]) -> bool:
-    """Tell whether changing one label moves the answer less than changing them all.
-
-    For a hash it does not, and partial credit would be pure noise.
-    """
-    verdicts = []
-    for start, *others in zip(starts, near, far, strict=True):
-        if start and all(others):
-            apart = distances(others, next(iter(start)))
-            verdicts.append(np.sign(np.sign(apart[1] - apart[0]).sum()))
-    telling = len(verdicts) - verdicts.count(0)
-    return telling < _TELLING_PROBES or verdicts.count(1) >= _LOCAL * telling
+def _is_nearer(start: Answers, near: Answers, far: Answers) -> int:
+    """Return 1 if `near` is the nearer to `start` in most parts, -1 if `far` is, and else 0."""
+    if not (start and near and far):
+        return 0
+    apart = distances([near, far], next(iter(start)))
+    return int(np.sign(np.sign(apart[1] - apart[0]).sum()))
