@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,7 +13,7 @@ from ._base import KnowledgeBase
 
 
 def load_kb(
-    source: Any, labels: Iterable[Any], *, backend: str | None = None, **options: Any
+    source: Any, labels: Iterable[Any] | None = None, *, backend: str | None = None, **options: Any
 ) -> KnowledgeBase:
     """Load rules.
 
@@ -22,7 +23,7 @@ def load_kb(
         A Python callable `f(z)` or `f(z, context)`, or the path of a rule file.
     labels
         The concept labels, in the order of the perception model's outputs. A list of
-        lists gives each position its own.
+        lists gives each position its own. Leave it out if the file declares them.
     backend
         A registered name, such as "python", "prolog" or "problog". By default it follows
         from `source`.
@@ -47,4 +48,10 @@ def load_kb(
                 f"Pass backend=, one of {sorted(fits or backends)}."
             )
         backend = fits[0]
-    return registry().find("backend", backend)(source, labels, **options)
+    make = registry().find("backend", backend)
+    if labels is not None:
+        return make(source, labels, **options)
+    wanted = inspect.signature(make).parameters.get("labels")
+    if wanted is not None and wanted.default is wanted.empty:
+        raise TypeError(f"The backend {backend!r} needs labels=, the list of concept labels.")
+    return make(source, **options)
