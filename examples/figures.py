@@ -1,9 +1,10 @@
-"""Draw every plot, and the notebook view of explanations: `figures.py FOLDER`."""
+"""Draw the plots that no page saves itself, and the view of explanations: `figures.py FOLDER`."""
 
 import sys
 from pathlib import Path
 
 import numpy as np
+from pages import shrink
 from sklearn.model_selection import GridSearchCV
 
 from ablkit import AbductiveEstimator, load_kb, plotting
@@ -45,7 +46,8 @@ plots = {
     "space_size": plotting.plot_space_size(sizes),
 }
 for name, ax in plots.items():
-    ax.figure.savefig(folder / f"{name}.png", dpi=90)
+    ax.figure.savefig(file := folder / f"{name}.png", dpi=90)
+    shrink(file, file)
 
 shown = np.argsort(estimator.predict(test.X) == test.y, kind="stable")[[0, 1, -1]]
 page = estimator.explain(test.X[shown], test.y[shown])._repr_html_()

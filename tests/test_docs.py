@@ -5,7 +5,6 @@ import re
 import runpy
 import sys
 import textwrap
-import types
 
 import matplotlib
 import numpy as np
@@ -17,29 +16,29 @@ from helpers import ROOT
 
 matplotlib.use("agg")
 
-BLOCK = re.compile(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+RUNNER = runpy.run_path(str(ROOT / "examples" / "pages.py"))
+BLOCK = RUNNER["BLOCK"]
 PAGES = [
     page
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
-    if "```python" in page.read_text()
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
+    if "```python" in page.read_text("utf-8")
 ]
 
 
 @pytest.fixture(autouse=True)
 def scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(ROOT / "examples")
     monkeypatch.syspath_prepend(tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "page", module := types.ModuleType("page"))
-    for language, title, code in BLOCK.findall(page.read_text()):
-        if title:
-            (tmp_path / title).write_text(code)
-        elif language == "python":
-            exec(compile(code, page.name, "exec"), vars(module))
-    assert any(not name.startswith("__") for name in vars(module))
+def test_page(page, tmp_path):
+    names = RUNNER["run_page"](page)
+    assert any(not name.startswith("__") for name in names)
+    shown = set(re.findall(r"images/(.+?\.png)", page.read_text("utf-8")))
+    saved = {picture.name for picture in tmp_path.glob("*.png")}
+    assert saved == shown if page.parent.name == "gallery" else saved <= shown
 
 
 def run(name, monkeypatch, *arguments):
@@ -109,6 +108,10 @@ def test_the_figures_show_the_data(tmp_path, monkeypatch):
     assert list(plots["space_size"].lines[-1].get_ydata()) == list(
         made["sizes"]["10 labels"].values()
     )
+
+
+def test_the_first_picture_shows_a_model_that_learned(monkeypatch):
+    assert list(run("idea.py", monkeypatch, "idea.png")["read"]) == [3, 5, 7, 8, 0, 4]
 
 
 def test_the_manual_shows_the_loop_as_it_is():

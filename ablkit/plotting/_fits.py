@@ -1,4 +1,4 @@
-"""Plots. They need matplotlib, draw on `ax` if it is given, and return the axes."""
+"""Plots of fits, searches and curricula."""
 
 from __future__ import annotations
 
@@ -18,18 +18,7 @@ from sklearn.metrics import ConfusionMatrixDisplay
 from ablkit.estimator import AbductiveEstimator
 from ablkit.training import Phase, check_concepts
 
-__all__ = [
-    "plot_concept_curves",
-    "plot_confusion",
-    "plot_dependencies",
-    "plot_history",
-    "plot_search",
-    "plot_space_size",
-]
-
-
-def _axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.0)) -> Axes:
-    return plt.subplots(figsize=size, layout="constrained")[1] if ax is None else ax
+from ._canvas import LITERAL, axes
 
 
 def _colour(phase: int) -> Any:
@@ -38,7 +27,7 @@ def _colour(phase: int) -> Any:
 
 def plot_history(estimator: AbductiveEstimator, ax: Axes | None = None) -> Axes:
     """Plot the loss, and the shares of consistent and unexplained examples, by epoch."""
-    ax, history = _axes(ax), estimator.history_
+    ax, history = axes(ax), estimator.history_
     epochs, right = [row["epoch"] for row in history], ax.twinx()
     lines = []
     for number, key in enumerate(
@@ -55,6 +44,7 @@ def plot_history(estimator: AbductiveEstimator, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@plt.rc_context(LITERAL)
 def plot_concept_curves(
     estimator: AbductiveEstimator, labels: Sequence[Any] | None = None, ax: Axes | None = None
 ) -> Axes:
@@ -70,12 +60,10 @@ def plot_concept_curves(
             "Nothing was measured: add ablkit.perception.ConceptMonitor to the net's callbacks, "
             "and fit again."
         )
-    ax, records, kb = _axes(ax), monitors[0].records_, estimator.kb_
-    for label in kb.labels if labels is None else labels:
-        (code,) = kb.encode([label])
-        ax.plot(
-            [r["step"] for r in records], [r["by_label"][code] for r in records], label=str(label)
-        )
+    ax, records, kb = axes(ax), monitors[0].records_, estimator.kb_
+    labels, lines = kb.labels if labels is None else labels, []
+    for code in kb.encode(labels):
+        lines += ax.plot([r["step"] for r in records], [r["by_label"][code] for r in records])
     for phase in estimator.phases_[1:]:
         ax.axvline(phase["start"], color="grey", linestyle="--", linewidth=0.8)
     ax.set(
@@ -84,10 +72,11 @@ def plot_concept_curves(
         ylim=(-0.03, 1.03),
     )
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.legend(loc="lower right", ncols=2)
+    ax.legend(lines, list(map(str, labels)), loc="lower right", ncols=2)
     return ax
 
 
+@plt.rc_context(LITERAL)
 def plot_confusion(
     estimator: AbductiveEstimator, X: Any, concepts: Any, ax: Axes | None = None
 ) -> Axes:
@@ -105,11 +94,12 @@ def plot_confusion(
         xticks_rotation=45 if max(map(len, names)) > 2 else 0,
         cmap="Blues",
         colorbar=False,
-        ax=_axes(ax, (5.5, 5.0)),
+        ax=axes(ax, (5.5, 5.0)),
     )
     return display.ax_
 
 
+@plt.rc_context(LITERAL)
 def plot_search(search: Any, x: str = "tau", by: str = "selector", ax: Axes | None = None) -> Axes:
     """Plot a search's score against one parameter, with a line for each value of another.
 
@@ -124,7 +114,7 @@ def plot_search(search: Any, x: str = "tau", by: str = "selector", ax: Axes | No
             raise ValueError(f"The search varies {sorted(params)}; choose x= and by= among them.")
         line = best.setdefault(str(params[by]), {})
         line[str(params[x])] = max(line.get(str(params[x]), (-math.inf, 0.0)), (mean, spread))
-    ax, ticks = _axes(ax), list(dict.fromkeys(itertools.chain(*best.values())))
+    ax, ticks = axes(ax), list(dict.fromkeys(itertools.chain(*best.values())))
     for number, (name, line) in enumerate(best.items()):
         places = np.array(list(map(ticks.index, line))) + 0.04 * (number - (len(best) - 1) / 2)
         means, spreads = zip(*line.values(), strict=True)
@@ -139,6 +129,7 @@ def plot_search(search: Any, x: str = "tau", by: str = "selector", ax: Axes | No
     return ax
 
 
+@plt.rc_context(LITERAL)
 def plot_dependencies(phases: Sequence[Phase], ax: Axes | None = None) -> Axes:
     """Draw each rule, coloured by the phase that adds it, with arrows to the rules that use it."""
     rules = phases[-1].rules
@@ -163,7 +154,7 @@ def plot_dependencies(phases: Sequence[Phase], ax: Axes | None = None) -> Axes:
             reverse=True,
         )
         places |= {node: (-depth, (len(layer) - 1) / 2 - i) for i, node in enumerate(layer)}
-    ax = _axes(ax, (2.0 * len(layers) + 2, 0.55 * max(map(len, layers)) + 1.5))
+    ax = axes(ax, (2.0 * len(layers) + 2, 0.55 * max(map(len, layers)) + 1.5))
     first = [next(p for p, phase in enumerate(phases) if rule in phase.rules) for rule in rules]
     boxes = {}
     for node, rule in enumerate(rules):
@@ -199,10 +190,11 @@ def plot_space_size(
     sizes: Mapping[str, Mapping[int, float]], xlabel: str = "digits", ax: Axes | None = None
 ) -> Axes:
     """Plot the size of the abduction space on a log scale. `sizes` maps names to {x: size}."""
-    ax = _axes(ax)
+    ax = axes(ax)
     for name, line in sizes.items():
         ax.plot(list(line), list(map(float, line.values())), "o-", label=name)
     ax.set(xlabel=xlabel, ylabel="candidates for a target", yscale="log")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.legend()
+    with plt.rc_context(LITERAL):  # Not throughout: the ticks of a log scale are TeX.
+        ax.legend(ax.lines[-len(sizes) :], sizes)
     return ax
