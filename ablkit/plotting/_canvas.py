@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
+
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
-LITERAL = {"text.parse_math": False, "text.usetex": False}
-"""Settings under which a label such as "$5 or $10" is shown as it is, and not read as TeX."""
+
+@contextlib.contextmanager
+def literal_text() -> Iterator[None]:
+    """Show a label such as "$5 or $10" as it is, and do not read it as TeX."""
+    with plt.rc_context({"text.parse_math": False, "text.usetex": False}):
+        yield
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.0)) -> Axes:

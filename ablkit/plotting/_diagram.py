@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
@@ -18,7 +17,7 @@ from scipy.special import softmax
 
 from ablkit.knowledge import KnowledgeBase
 
-from ._canvas import LITERAL, axes
+from ._canvas import axes, literal_text
 
 _MOST_LISTED = 5000
 _MOST_POSITIONS = 24
@@ -44,7 +43,7 @@ class _Edge(NamedTuple):
     rows: Array
 
 
-@plt.rc_context(LITERAL)
+@literal_text()
 def plot_diagram(
     kb: KnowledgeBase,
     y: Any,

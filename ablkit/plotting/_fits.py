@@ -18,7 +18,7 @@ from sklearn.metrics import ConfusionMatrixDisplay
 from ablkit.estimator import AbductiveEstimator
 from ablkit.training import Phase, check_concepts
 
-from ._canvas import LITERAL, axes
+from ._canvas import axes, literal_text
 
 
 def _colour(phase: int) -> Any:
@@ -44,7 +44,7 @@ def plot_history(estimator: AbductiveEstimator, ax: Axes | None = None) -> Axes:
     return ax
 
 
-@plt.rc_context(LITERAL)
+@literal_text()
 def plot_concept_curves(
     estimator: AbductiveEstimator, labels: Sequence[Any] | None = None, ax: Axes | None = None
 ) -> Axes:
@@ -76,7 +76,7 @@ def plot_concept_curves(
     return ax
 
 
-@plt.rc_context(LITERAL)
+@literal_text()
 def plot_confusion(
     estimator: AbductiveEstimator, X: Any, concepts: Any, ax: Axes | None = None
 ) -> Axes:
@@ -99,7 +99,7 @@ def plot_confusion(
     return display.ax_
 
 
-@plt.rc_context(LITERAL)
+@literal_text()
 def plot_search(search: Any, x: str = "tau", by: str = "selector", ax: Axes | None = None) -> Axes:
     """Plot a search's score against one parameter, with a line for each value of another.
 
@@ -129,7 +129,7 @@ def plot_search(search: Any, x: str = "tau", by: str = "selector", ax: Axes | No
     return ax
 
 
-@plt.rc_context(LITERAL)
+@literal_text()
 def plot_dependencies(phases: Sequence[Phase], ax: Axes | None = None) -> Axes:
     """Draw each rule, coloured by the phase that adds it, with arrows to the rules that use it."""
     rules = phases[-1].rules
@@ -195,6 +195,6 @@ def plot_space_size(
         ax.plot(list(line), list(map(float, line.values())), "o-", label=name)
     ax.set(xlabel=xlabel, ylabel="candidates for a target", yscale="log")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    with plt.rc_context(LITERAL):  # Not throughout: the ticks of a log scale are TeX.
-        ax.legend(ax.lines[-len(sizes) :], sizes)
+    with literal_text():  # Not throughout: the ticks of a log scale are TeX.
+        ax.legend(ax.lines[-len(sizes) :], list(sizes))
     return ax
