@@ -65,7 +65,8 @@ class AbductiveLoss(torch.nn.Module):
         Parameters
         ----------
         logits : tensor of shape (batch, positions, labels)
-            On any device, with columns in the order of `kb.labels`.
+            On any device, with columns in the order of `kb.labels`. With named attributes a row
+            holds those of one instance, side by side.
         y
             The target of each example. None means that any well-formed labels will do.
         context
@@ -80,6 +81,8 @@ class AbductiveLoss(torch.nn.Module):
         )
         if len(sizes) == 0:
             return self._reduced(logits.sum(dim=(1, 2)))
+        if (width := self.kb.width) > 1:
+            logits, sizes = logits.repeat_interleave(width, dim=1), sizes * width
         log_proba = self._log_softmax(logits, sizes)
         scores = log_proba.detach().cpu().double().numpy()
         if np.isnan(scores).any():

@@ -30,12 +30,18 @@ def _expect(condition: Any, what: str) -> None:
 
 
 def _all_sequences(kb: KnowledgeBase, length: int) -> list[list[Any]]:
-    options = list(map(kb.decode, kb.domains(length)))
+    options = kb.domains(length * kb.width)
     _expect(
         math.prod(map(len, options)) <= _MAX_SEQUENCES,
         "Choose a shorter length: all sequences are tried.",
     )
-    return list(map(list, itertools.product(*options)))
+    return kb.sequences(list(itertools.product(*options)))
+
+
+def _cells(kb: KnowledgeBase, sequences: list[list[Any]]) -> tuple[Any, Any]:
+    """Return the row and the column that each label of each sequence has among the scores."""
+    columns = np.array([kb.encode(z, itertools.count()) for z in sequences])
+    return np.arange(columns.shape[1]) // kb.width, columns
 
 
 def check_backend(kb: KnowledgeBase, length: int, context: Any = None) -> None:
@@ -59,7 +65,7 @@ def check_backend(kb: KnowledgeBase, length: int, context: Any = None) -> None:
             "A pickled copy must give the same answers.",
         )
     scores = np.random.default_rng(0).normal(size=(length, len(kb.labels)))
-    own = scores[np.arange(length), [kb.encode(z, range(length)) for z in sequences]].sum(axis=1)
+    own = scores[_cells(kb, sequences)].sum(axis=1)
     targets = list(dict.fromkeys(target for row in answers for target in row))
     for route in ("auto", "tabulate", "search"):
         variant = kb.variant(route=route)
@@ -109,17 +115,17 @@ def _unsure_sum(z: list[int]) -> dict[int, float]:
 
 def _check_spaces(kb: KnowledgeBase, length: int) -> None:
     sequences = _all_sequences(kb, length)
-    codes = np.array([kb.encode(z, range(length)) for z in sequences])
+    cells = _cells(kb, sequences)
     answers = kb.solve(sequences, [None] * len(sequences))
     targets = list(dict.fromkeys(target for row in answers for target in row))
     targets = [*targets[:: 1 + len(targets) // 10], -(10**9)]
     with contextlib.suppress(LimitError):
-        targets += kb.observe([None], length).targets
+        targets += kb.observe([None], length * kb.width).targets
     rng = np.random.default_rng(0)
     for target, open_share in itertools.product(targets, (1.0, 0.7)):
         scores = rng.normal(size=(length, len(kb.labels)))
         mask = rng.random(scores.shape) < open_share
-        totals = np.where(mask, scores, -np.inf)[np.arange(length), codes].sum(axis=1)
+        totals = np.where(mask, scores, -np.inf)[cells].sum(axis=1)
         totals += [kb.matcher.total(row, target) for row in answers]
         ranked = [sequences[i] for i in np.argsort(-totals) if totals[i] > -np.inf]
         space, where = kb.space(target, length), f"For {kb.name} = {target!r} at length {length}"
@@ -133,7 +139,7 @@ def _check_spaces(kb: KnowledgeBase, length: int) -> None:
             continue
         log_total, expected = np.logaddexp.reduce(totals), np.zeros(scores.shape)
         if ranked:
-            np.add.at(expected, (np.arange(length), codes), np.exp(totals - log_total)[:, None])
+            np.add.at(expected, cells, np.exp(totals - log_total)[:, None])
         _expect(top == ranked[:3], f"{where}, top_k is wrong.")
         _expect(np.allclose(marginals, expected), f"{where}, the marginals are wrong.")
         _expect(

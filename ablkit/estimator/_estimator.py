@@ -21,7 +21,15 @@ from ablkit.training import Data, check_targets
 
 from . import _diagnostics, _saving
 from ._explanation import Explanations, explain
-from ._fitted import Fitted, Layout, as_array, by_example, induce_facts, target_kinds
+from ._fitted import (
+    Fitted,
+    Layout,
+    as_array,
+    by_example,
+    induce_facts,
+    labels_by_example,
+    target_kinds,
+)
 from ._fitting import Earlier, Fit
 from ._prediction import posterior_of
 from ._targets import FEW_TARGETS, few_targets
@@ -41,7 +49,7 @@ class AbductiveEstimator(BaseEstimator):
     perception : skorch net, scikit-learn classifier, dict or None
         The model. None picks a net for the shape of the instances. A dict from positions,
         or tuples of them, to models gives each its own; such a model predicts the labels
-        that its positions allow.
+        that its positions allow. With named attributes, the keys are their names.
     kb : KnowledgeBase
         The rules, from `load_kb`.
     selector : str or Selector, default "posterior"
@@ -177,7 +185,8 @@ class AbductiveEstimator(BaseEstimator):
         y
             A hashable target for each example, or None where there is none.
         concepts
-            A row of labels for each example, with None where they are unknown.
+            A row of labels for each example, with None where they are unknown. With named
+            attributes, a row holds a dict for each instance.
         labelled
             Instances that belong to no example, and their labels.
         """
@@ -196,7 +205,9 @@ class AbductiveEstimator(BaseEstimator):
             self._fitted.follow(self._model(None), kb, self.n_concepts)
             earlier = Earlier(self._fitted.learner, self.selector_, self.history_)
             kb = self.kb_ if kb.learnable else kb
-        data = self._fitted.read(X) if goes_on else Data(X, self.n_concepts, len(kb.labels))
+        data = (
+            self._fitted.read(X) if goes_on else Data(X, self.n_concepts, len(kb.labels), kb.width)
+        )
         params = self.get_params(deep=False) | {
             "perception": self._model(None if goes_on else data)
         }
@@ -344,9 +355,12 @@ class AbductiveEstimator(BaseEstimator):
         return np.concatenate([spaces.log_total(log_proba) for spaces, log_proba in parts])
 
     def predict_concepts(self, X: Any) -> Any:
-        """Return the likeliest labels: (examples, positions), or a list if lengths differ."""
+        """Return the likeliest labels: (examples, positions), or a list if lengths differ.
+
+        With named attributes it is a dict of those, as in `predict_concept_proba` and `abduce`.
+        """
         data = self._read(X)
-        return by_example(as_array(self.kb_.labels)[self._fitted.codes(data)], data)
+        return labels_by_example(self.kb_, self._fitted.codes(data), data)
 
     def predict_concept_proba(self, X: Any) -> Any:
         """Return (examples, positions, labels) probabilities, in the order of `kb.labels`."""
@@ -354,7 +368,7 @@ class AbductiveEstimator(BaseEstimator):
         proba = np.concatenate([self._fitted.log_proba(data, chunk) for chunk in data.chunks()])
         np.exp(proba, out=proba)
         proba /= proba.sum(axis=1, keepdims=True)
-        return by_example(proba, data)
+        return by_example(self.kb_, proba, data, lambda rows, own: rows[:, own[0] : own[-1] + 1])
 
     def abduce(self, X: Any, y: Any = None, return_proba: bool = False) -> Any:
         """Return the likeliest labels that entail `y`; a row of None where no labels do.
@@ -368,8 +382,7 @@ class AbductiveEstimator(BaseEstimator):
             rows.append(spaces.best(log_proba))
             if return_proba:
                 chances.append(posterior_of(spaces, log_proba, rows[-1]))
-        codes = np.concatenate(rows)
-        labels = by_example(as_array(self.kb_.labels + [None] * bool(codes.min() < 0))[codes], data)
+        labels = labels_by_example(self.kb_, np.concatenate(rows), data)
         return (labels, np.concatenate(chances)) if return_proba else labels
 
     def explain(self, X: Any, y: Any, k: int = 3) -> Explanations:

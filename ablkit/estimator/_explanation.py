@@ -163,12 +163,16 @@ def explain(fitted: Fitted, data: Data, targets: list[Any], k: int) -> Explanati
         for j in range(len(spaces)):
             i, rows = len(entries), slice(*spaces.offsets[j : j + 2])
             kb, context = rules[i], data.contexts and data.contexts[i]
+            found = totals[:, j] > -np.inf
             candidates = [
-                (kb.decode(codes[rank, rows]), float(np.exp(totals[rank, j] - evidence[j])))
-                for rank in np.flatnonzero(totals[:, j] > -np.inf)
+                (labels, float(np.exp(total - evidence[j])))
+                for labels, total in zip(
+                    kb.sequences(codes[found, rows]), totals[found, j], strict=True
+                )
             ]
             fired = kb.proof(candidates[0][0], targets[i], context) if candidates else []
-            perceived, exact = kb.decode(scores[rows].argmax(axis=1)), bool(spaces.finished[j])
+            (perceived,) = kb.sequences([scores[rows].argmax(axis=1)])
+            exact = bool(spaces.finished[j])
             instances = data.instances(np.array([i])).values
             entries.append(Explanation(targets[i], perceived, candidates, fired, exact, instances))
     return entries

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 import numbers
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,7 +63,11 @@ class Fitted:
 
     def follow(self, perception: Any, kb: KnowledgeBase, n_concepts: int | None) -> None:
         """Take up the parameters that have been set since, to train on."""
-        if kb.labels != self.kb.labels or n_concepts != self.n_concepts:
+        if (kb.labels, kb.attributes, n_concepts) != (
+            self.kb.labels,
+            self.kb.attributes,
+            self.n_concepts,
+        ):
             raise training.refuse_change("n_concepts or the list of labels")
         if training.fingerprint(perception) != self._settings:
             other = training.make_learner(perception, kb, n_concepts, self.layout.longest)
@@ -73,7 +77,7 @@ class Fitted:
 
     def read(self, X: Any) -> Data:
         """Check that `X` is like the training data."""
-        data, layout = Data(X, self.n_concepts, len(self.kb.labels)), self.layout
+        data, layout = Data(X, self.n_concepts, len(self.kb.labels), self.kb.width), self.layout
         if None not in (layout.columns, data.columns) and layout.columns != data.columns:
             raise ValueError(
                 f"X has the columns {data.columns}, but the model was fitted on {layout.columns}."
@@ -222,11 +226,38 @@ def as_array(values: Sequence[Any]) -> Array:
     return np.fromiter(values, object, len(values))
 
 
-def by_example(stacked: Array, data: Data) -> Any:
-    """Split stacked rows by example: into an array if lengths are equal, and a list if not."""
-    if (data.lengths == data.lengths[0]).all():
-        return stacked.reshape(len(data), -1, *stacked.shape[1:])
-    return _split(stacked, data.lengths)
+def labels_by_example(kb: KnowledgeBase, codes: Array, data: Data) -> Any:
+    """Return the labels at stacked indices, with None at -1, in the form of `by_example`."""
+
+    def decoded(codes: Array, columns: Array) -> Array:
+        labels = as_array(kb.decode(columns) + [None] * bool(codes.min() < 0))
+        return labels[np.where(codes < 0, -1, codes - columns[0])]
+
+    return by_example(kb, codes, data, decoded)
+
+
+def by_example(
+    kb: KnowledgeBase, stacked: Array, data: Data, convert: Callable[[Array, Array], Array]
+) -> Any:
+    """Split stacked rows by example: into an array if lengths are equal, and a list if not.
+
+    With attributes, return a dict of those. Rows first pass `convert`, with their labels' columns.
+    """
+    lengths = data.lengths // kb.width
+
+    def split(rows: Array) -> Any:
+        if (lengths == lengths[0]).all():
+            return rows.reshape(len(data), -1, *rows.shape[1:])
+        return _split(rows, lengths)
+
+    if kb.attributes is None:
+        return split(convert(stacked, np.arange(len(kb.labels))))
+    return {
+        name: split(convert(stacked[number :: kb.width], columns))
+        for number, (name, columns) in enumerate(
+            zip(kb.attributes, kb.domains(kb.width), strict=True)
+        )
+    }
 
 
 def induce_facts(

@@ -87,7 +87,7 @@ class Predictor:
         """Return each example's most probable target, or None if no labels entail any."""
         codes = examples.log_proba.argmax(axis=2)
         if self._kb.matcher.cost:  # It is not observed, so it has no probability.
-            return self._kb.deduce_all(self._kb.decode(codes), examples.contexts)
+            return self._kb.deduce_all(self._kb.sequences(codes), examples.contexts)
         best = np.exp(np.take_along_axis(examples.log_proba, codes[..., None], 2).sum(axis=(1, 2)))
         sure = np.flatnonzero(best > 0.5).tolist()
         decided = {}

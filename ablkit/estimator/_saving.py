@@ -43,7 +43,7 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
         },
         "fitted": {name: getattr(estimator, name) for name in _ATTRIBUTES},
         "layout": vars(layout),
-        "probe": _probe(fitted.kb, fitted.kb.sample(layout.longest, _PROBES)),
+        "probe": _probe(fitted.kb, fitted.kb.sample(layout.longest // fitted.kb.width, _PROBES)),
         "perception": learner.get_state(),
         "selector": estimator.selector_.get_state(),
     }

@@ -58,7 +58,8 @@ class KnowledgeBase(ABC):
     Parameters
     ----------
     labels
-        The concept labels. A list of lists gives each position its own.
+        The concept labels. A list of lists gives each position its own. A dict gives each
+        instance named attributes, and the rules then get a list of dicts.
     tolerance
         How far a numeric answer may lie from the target.
     noise
@@ -220,6 +221,16 @@ class KnowledgeBase(ABC):
         """Every concept label, in the order of all probability columns."""
         return list(self._domains.labels)
 
+    @property
+    def attributes(self) -> dict[str, list[Any]] | None:
+        """The labels of each named attribute, if instances have those."""
+        return self._domains.attributes
+
+    @property
+    def width(self) -> int:
+        """The positions that an instance takes: one for each attribute, or else one."""
+        return self._domains.width
+
     def domains(self, length: int) -> list[Array]:
         """Return for each position the indices of the labels that it may take."""
         return self._domains.at(length)
@@ -232,24 +243,34 @@ class KnowledgeBase(ABC):
         """Return the index of each label.
 
         Where labels compare equal, as 1 and True do, their `positions` tell which is meant.
+        A dict of attributes gives an index for each.
         """
         places = itertools.repeat(None) if positions is None else positions
-        return list(map(self._domains.column, map(plain, labels), places))
+        return list(map(self._domains.column, map(plain, self._domains.flattened(labels)), places))
 
     def decode(self, codes: ArrayLike) -> list[Any]:
         """Return the labels at an array of indices, as nested lists."""
         return self._domains.decode(codes)
 
+    def sequences(self, codes: ArrayLike) -> list[list[Any]]:
+        """Return rows of label indices as the rules take them."""
+        rows = self.decode(codes)
+        return rows if self.attributes is None else list(map(self.grouped, rows))
+
+    def grouped(self, labels: list[Any]) -> list[Any]:
+        """Return each position's label as the rules take them: with attributes, in dicts."""
+        return self._domains.grouped(labels)
+
     def sample(self, length: int, count: int) -> list[list[Any]]:
-        """Return random sequences of labels, the same every time."""
-        return self.decode(random_codes(self.domains(length), count, np.random.default_rng(0)))
+        """Return random sequences of `length` instances, the same every time."""
+        domains = self.domains(length * self.width)
+        return self.sequences(random_codes(domains, count, np.random.default_rng(0)))
 
     # Deduction
 
     def deduce(self, z: Sequence[Any], context: Any = None) -> Any:
         """Return the first or most probable target that `z` entails, or None."""
-        labels = self.decode(self.encode(z, itertools.count()))
-        return self.deduce_all([labels], [context])[0]
+        return self.deduce_all(self.sequences([self.encode(z, itertools.count())]), [context])[0]
 
     def deduce_all(
         self, sequences: Sequence[list[Any]], contexts: Sequence[Any] | None = None
@@ -270,8 +291,8 @@ class KnowledgeBase(ABC):
     # Abduction, which is the solvers' work
 
     def space(self, y: Any, length: int, context: Any = None) -> Any:
-        """Return the `AbductionSpace` of `length` labels that entail `y`, or any target if None."""
-        return self.observe([y], [length], [context]).space(0)
+        """Return the `AbductionSpace` of `length` instances under `y`, or any target if None."""
+        return self.observe([y], [length * self.width], [context]).space(0)
 
     def observe(
         self,
@@ -282,6 +303,7 @@ class KnowledgeBase(ABC):
     ) -> Any:
         """Return `Observations`: the spaces of many targets, built at once to share what they can.
 
+        `lengths` count positions, of which an instance takes `width`.
         `perceive(examples)` gives a model's stacked log probabilities. With it, the model's
         likeliest sequences are put to the engine before a target is called impossible.
         """
@@ -302,7 +324,7 @@ class KnowledgeBase(ABC):
             sequences = self.sample(length, 8)
             answers = kb.solve(sequences, [context] * len(sequences))
             targets = [target for row in answers for target in list(row)[:1]] or [None]
-            self.observe(targets, length, [context] * len(targets))
+            self.observe(targets, length * self.width, [context] * len(targets))
         return planner_of(self).describe()
 
     # Unknown facts

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import reprlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,34 +24,36 @@ def typed(value: Any) -> tuple[Any, ...]:
 
 
 class Domains:
-    """One list of labels for every position, or one for each.
+    """One list of labels for every position, one for each, or one for each named attribute.
 
     A label has one *column* in all arrays of probabilities, and a position's *domain* is the
-    array of the columns that it may take.
+    array of the columns that it may take. Attributes share no column, and an instance takes one
+    position for each: `width` in all.
     """
 
     def __init__(self, labels: Iterable[Any]) -> None:
-        if isinstance(labels, set | frozenset):
-            raise ValueError(
-                "labels must have an order, since it fixes the columns; a set has none."
-            )
-        given = list(labels)
+        self.attributes = _attributes(labels) if isinstance(labels, Mapping) else None
+        given = list(_ordered(labels) if self.attributes is None else self.attributes.values())
         self._separate = bool(given) and all(isinstance(entry, list | range) for entry in given)
         rows = [_checked(row) for row in (given if self._separate else [given])]
-        self.given = rows if self._separate else rows[0]
-        distinct = {typed(label): label for row in rows for label in row}
+        self.given = self.attributes or (rows if self._separate else rows[0])
+        self.width = len(self.attributes or [None])
+        keys = [[(n % self.width, typed(label)) for label in row] for n, row in enumerate(rows)]
+        distinct = dict(zip(itertools.chain(*keys), itertools.chain(*rows), strict=True))
         self.labels = tuple(distinct.values())
         self._array = np.fromiter(self.labels, object, len(self.labels))
-        self._column = {key: column for column, key in enumerate(distinct)}
         self._equal_columns = defaultdict(list)
         for column, label in enumerate(self.labels):
             self._equal_columns[label].append(column)
-        self._domains = [np.sort([self._column[typed(label)] for label in row]) for row in rows]
+        columns = {key: column for column, key in enumerate(distinct)}
+        self._domains = [np.sort([columns[key] for key in row]) for row in keys]
 
     def at(self, length: int) -> list[Array]:
         """Return the domain of each of `length` positions."""
         if not self._separate:
             return self._domains * length
+        if self.attributes:
+            return list(itertools.islice(itertools.cycle(self._domains), length))
         if length > len(self._domains):
             raise ValueError(
                 f"labels lists {len(self._domains)} positions, but an example has {length}."
@@ -77,12 +80,44 @@ class Domains:
         if position is not None:
             domain = self.at(position + 1)[position]
             columns = [column for column in columns if column in domain] or columns
-        own = self._column.get(typed(label))
-        return own if own in columns else columns[0]
+        return next((c for c in columns if typed(self.labels[c]) == typed(label)), columns[0])
 
     def decode(self, codes: ArrayLike) -> list[Any]:
         """Return the labels at an array of columns."""
         return self._array[np.asarray(codes, np.intp)].tolist()
+
+    def grouped(self, labels: list[Any]) -> list[Any]:
+        """Return the labels of some positions as the rules take them: a dict for each instance."""
+        if self.attributes is None:
+            return labels
+        starts = range(0, len(labels), self.width)
+        return [dict(zip(self.attributes, labels[i : i + self.width], strict=True)) for i in starts]
+
+    def flattened(self, z: Iterable[Any]) -> Iterator[Any]:
+        """Undo `grouped`. Labels that are not in a dict pass as they are."""
+        for item in z:
+            if self.attributes is None or not isinstance(item, Mapping):
+                yield item
+            elif item.keys() != self.attributes.keys():
+                raise ValueError(f"{item!r} must have the attributes {list(self.attributes)}.")
+            else:
+                yield from map(item.__getitem__, self.attributes)
+
+
+def _ordered(labels: Iterable[Any]) -> Iterable[Any]:
+    if isinstance(labels, set | frozenset):
+        raise ValueError("labels must have an order, since it fixes the columns; a set has none.")
+    return labels
+
+
+def _attributes(labels: Mapping[Any, Any]) -> dict[str, list[Any]]:
+    for name, row in labels.items():
+        if not isinstance(name, str) or isinstance(row, str) or not isinstance(row, Iterable):
+            raise ValueError(
+                "A dict of labels maps each attribute's name to a list of its labels, but it has "
+                f"{name!r}: {row!r}."
+            )
+    return {name: _checked(_ordered(row)) for name, row in labels.items()}
 
 
 def _checked(row: Iterable[Any]) -> list[Any]:

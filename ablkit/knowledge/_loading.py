@@ -24,6 +24,7 @@ def load_kb(
     labels
         The concept labels, in the order of the perception model's outputs. A list of
         lists gives each position its own. Leave it out if the file declares them.
+        A dict gives each instance named attributes, and the rules then get a list of dicts.
     backend
         A registered name, such as "python", "prolog" or "problog". By default it follows
         from `source`.

@@ -111,7 +111,7 @@ class Engine:
 
 
 def _solve(kb: KnowledgeBase, codes: Array, contexts: list[Any]) -> list[Answers]:
-    return kb.solve(kb.decode(codes), contexts)
+    return kb.solve(kb.sequences(codes), contexts)
 
 
 def agree(first: Answers, second: Answers) -> bool:

@@ -182,7 +182,7 @@ class Planner:
         traced: dict[int, Any] = {}
         if kb.query_cost > 1 and kb.route in ("auto", "compile") and len(sequences) >= 8:
             with _lock:
-                for length, members in _by_length(map(len, sequences)).items():
+                for length, members in _by_length(kb.width * len(z) for z in sequences).items():
                     tracer = self._at(length).engine.shared(Tracer)
                     cases = [_case(length, contexts[i]) for i in members]
                     codes = np.array([kb.encode(sequences[i], range(length)) for i in members])

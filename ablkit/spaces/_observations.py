@@ -142,8 +142,7 @@ class Observations:
     def space(self, example: int) -> AbductionSpace:
         """Return the space of one example."""
         alone = self[example : example + 1 or None]
-        shape = int(alone.lengths[0]), len(self.kb.labels)
-        return AbductionSpace(alone.spaces, self.kb.decode, shape, bool(alone.exact[0]))
+        return AbductionSpace(alone.spaces, self.kb, int(alone.lengths[0]), bool(alone.exact[0]))
 
     def spaces(
         self,

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from numpy.typing import NDArray as Array
 
 from ablkit.exceptions import LimitError
+from ablkit.knowledge import KnowledgeBase
 
 from ._batch import SpaceBatch, check_scores
 
@@ -22,7 +23,8 @@ class AbductionSpace:
     """The label sequences that entail one target. `KnowledgeBase.space` builds it.
 
     `log_proba` is a (length, labels) array with columns in the order of `kb.labels`.
-    `mask` is a Boolean array of that shape, or one row, and False rules a label out.
+    `mask` is a Boolean array of that shape, or one row, and False rules a label out. With named
+    attributes a row holds those of one instance, side by side.
 
     Attributes
     ----------
@@ -47,13 +49,10 @@ class AbductionSpace:
     """
 
     def __init__(
-        self,
-        build: Callable[..., SpaceBatch],
-        decode: Callable[[Array], list],
-        shape: tuple[int, int],
-        exact: bool,
+        self, build: Callable[..., SpaceBatch], kb: KnowledgeBase, length: int, exact: bool
     ) -> None:
-        self._build, self._decode, self._shape = build, decode, shape
+        self._build, self._decode, self._width = build, kb.sequences, kb.width
+        self._shape = length // kb.width, len(kb.labels)
         self.exact = self.finished = exact
         self.effective_size = np.inf
 
@@ -87,7 +86,7 @@ class AbductionSpace:
     def marginals(self, log_proba: ArrayLike, mask: ArrayLike | None = None) -> Array:
         """Return the posterior of each label at each position; zeros if there is no sequence."""
         with self._open(log_proba, mask) as (spaces, scores):
-            return spaces.marginals(scores)
+            return spaces.marginals(scores).reshape(-1, self._width, self._shape[1]).sum(axis=1)
 
     def log_likelihood(self, log_proba: ArrayLike, mask: ArrayLike | None = None) -> float:
         """Return the log probability of the target."""
@@ -95,14 +94,17 @@ class AbductionSpace:
             return float(spaces.log_total(scores)[0])
 
     def _labels(self, codes: Array) -> list[Any] | None:
-        return self._decode(codes) if codes[0] >= 0 else None
+        return self._decode([codes])[0] if codes[0] >= 0 else None
 
     @contextlib.contextmanager
     def _open(
         self, log_proba: ArrayLike, mask: ArrayLike | None, wanted: int = 1
     ) -> Iterator[tuple[SpaceBatch, Array]]:
-        scores = check_scores(log_proba, self._shape)
-        allowed = None if mask is None else np.broadcast_to(np.asarray(mask, bool), self._shape)
+        scores = check_scores(log_proba, self._shape).repeat(self._width, axis=0)
+        allowed = None
+        if mask is not None:
+            rows = np.broadcast_to(np.asarray(mask, bool), self._shape)
+            allowed = rows.repeat(self._width, axis=0)
         spaces = self._build(scores, allowed, wanted=wanted)
         yield spaces, scores
         self.finished = bool(spaces.finished[0])

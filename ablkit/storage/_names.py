@@ -31,7 +31,7 @@ _NAMES = {
     *(f"ablkit.datasets.{x}" for x in ("add", "any_attack", "evaluate_formula", "sentence")),
     *(f"skorch.utils.{x}" for x in ("noop", "train_loss_score", "valid_loss_score")),
     *(f"skorch.utils.{x}" for x in ("freeze_parameter", "unfreeze_parameter")),
-    *("skorch.utils._make_split", "ablkit.datasets.Images", "ablkit.training._net_learner.Output"),
+    *("skorch.utils._make_split", "ablkit.datasets.Images", "ablkit.training._output.Output"),
     *(f"ablkit.training._tables.{x}" for x in ("as_floats", "as_strings")),
     *("math.prod", "numpy.dtype", "torch.utils.data.DataLoader"),
 }

@@ -37,6 +37,8 @@ def copy_model(model: Any) -> Any:
 
 def make_learner(model: Any, kb: KnowledgeBase, n_concepts: int | None, longest: int) -> Learner:
     """Return a learner around a copy of the user's model or models."""
+    if kb.attributes is not None:
+        return _by_attribute(model, kb, n_concepts or 1)
     allowed = kb.allowed(longest)
     members = []
     for key, positions, part in _assignments(model, n_concepts, longest):
@@ -44,7 +46,7 @@ def make_learner(model: Any, kb: KnowledgeBase, n_concepts: int | None, longest:
         if positions is not None:
             columns = np.flatnonzero(allowed[positions].any(axis=0))
         count = len(positions or allowed) if n_concepts else 1
-        members.append(Member(key, _learner(part, len(columns), count), positions, columns))
+        members.append(Member(key, _learner(part, [len(columns)], count), positions, columns))
     if members[0].key is None and allowed.all():
         return members[0].learner
     return ByPosition(members, allowed, n_concepts)
@@ -71,23 +73,52 @@ def _assignments(
             yield key, positions, part
 
 
-def _learner(model: Any, n_labels: int, n_concepts: int) -> Learner:
+def _by_attribute(model: Any, kb: KnowledgeBase, n_concepts: int) -> Learner:
+    """Let a net perceive all the attributes that it is given, and a classifier's copy one."""
+    names, domains = list(kb.attributes or ()), kb.domains(kb.width)
+    groups: list[tuple[Any, Any, Any]] = [(None, names, model)]
+    if isinstance(model, Mapping):
+        groups = [(key, np.ravel(key).tolist(), part) for key, part in model.items()]
+        named = [name for _, own, _ in groups for name in own]
+        if sorted(map(str, named)) != sorted(names):
+            raise ValueError(f"perception must name each of {names} once, but it names {named}.")
+    members = []
+    for key, own, part in groups:
+        numbers = sorted(map(names.index, own))
+        positions = [slot * kb.width + number for slot in range(n_concepts) for number in numbers]
+        if part is None or is_net(part):
+            learner = _learner(part, [len(domains[number]) for number in numbers], n_concepts)
+            columns = np.concatenate([domains[number] for number in numbers])
+            members.append(Member(key, learner, positions, columns))
+            continue
+        for position in positions:
+            slot, number = divmod(position, kb.width)
+            name = names[number] if n_concepts == 1 else (slot, names[number])
+            learner = _learner(part, [len(domains[number])], 1)
+            members.append(Member(name, learner, [position], domains[number]))
+    if members[0].key is None:
+        return members[0].learner
+    return ByPosition(members, kb.allowed(n_concepts * kb.width), n_concepts * kb.width)
+
+
+def _learner(model: Any, sizes: list[int], n_concepts: int) -> Learner:
+    """Return a learner for `n_concepts`, each with attributes that have this many labels."""
     from ablkit.perception import default_net
 
     from ._classifier_learner import ClassifierLearner
     from ._net_learner import NetLearner
 
     if model is None:
-        model = default_net(n_labels * n_concepts)
+        model = default_net(sum(sizes) * n_concepts)
     if is_net(model):
-        return NetLearner(copy_model(model), n_labels, n_concepts)
+        return NetLearner(copy_model(model), sizes, n_concepts)
     if not hasattr(model, "predict_proba") or not hasattr(model, "get_params"):
         hint = " Wrap a torch module in skorch.NeuralNetClassifier." * hasattr(model, "state_dict")
         raise TypeError(
             "perception must be a skorch net or a classifier with predict_proba, not "
             f"{type(model).__name__}.{hint}"
         )
-    return ClassifierLearner(clone(model), n_labels)
+    return ClassifierLearner(clone(model), sum(sizes))
 
 
 @contextlib.contextmanager

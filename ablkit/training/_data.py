@@ -42,15 +42,15 @@ class Data:
     ----------
     sizes
         The number of instances in each example.
-    lengths
-        The number of concepts in each example.
+    n_concepts, lengths
+        The number of positions in an instance, and in each example. A concept takes `width`.
     columns
         The names of the instances' features, if they come in DataFrames.
     companion
         Labelled instances that the model sees together with these, or None.
     """
 
-    def __init__(self, X: Any, n_concepts: int | None, n_labels: int) -> None:
+    def __init__(self, X: Any, n_concepts: int | None, n_labels: int, width: int = 1) -> None:
         examples = X if isinstance(X, Examples) else Examples(_sized(X))
         X, count = _unwrapped(examples.instances), len(examples)
         if count == 0:
@@ -74,8 +74,8 @@ class Data:
                 f"Example {self.sizes.argmin()} is empty: 0 feature(s) (shape=({count}, 0)) "
                 "while a minimum of 1 is required."
             )
-        self.lengths = self.sizes if n_concepts is None else np.full(count, n_concepts)
-        self.n_concepts = n_concepts or 1
+        self.n_concepts = (n_concepts or 1) * width
+        self.lengths = self.sizes * self.n_concepts
         self.companion: Data | None = None
         self._chunk = min(_CHUNK, _CHUNK_CELLS / (n_labels * self.n_concepts))
         first = self._values(np.zeros(1, np.int64))

@@ -234,7 +234,8 @@ class Phase:
 
     def mask(self, kb: KnowledgeBase) -> Array:
         """Return which of the knowledge base's labels are this phase's."""
-        return np.isin(np.arange(len(kb.labels)), kb.encode(self.labels))
+        # Attributes may have a label in common, each in a column of its own.
+        return np.isin(kb.encode(kb.labels), kb.encode(self.labels))
 
     def narrow(self, batch: Batch) -> Batch:
         """Return the batch as this phase sees it."""

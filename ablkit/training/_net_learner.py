@@ -28,16 +28,16 @@ from ._data import Instances
 from ._fingerprint import fingerprint, settings_of
 from ._learner import Learner, Lesson, Outlook, refuse_change
 from ._net_state import get_net_state, get_weights, modules_of, set_net_state, set_weights
+from ._output import Output, SoftCriterion, first_of
 from ._skorch import check_options, is_accuracy, noting_ctrl_c, validation_split
 
 _PREDICTED_NUMBERS = 400_000  # Inputs of about this size stay in the processor's cache.
-_SIGMOID = type(torch.zeros(1, requires_grad=True).sigmoid().grad_fn)
 
 
 class NetLearner(Learner):
     """A net whose module returns logits, log probabilities or probabilities."""
 
-    def __init__(self, net: NeuralNet, n_labels: int, n_concepts: int) -> None:
+    def __init__(self, net: NeuralNet, sizes: list[int], n_concepts: int) -> None:
         check_options(net)
         _keep_activations_mapped()
         if not net.initialized_:
@@ -46,7 +46,7 @@ class NetLearner(Learner):
         self.settings = {name: fingerprint(value) for name, value in settings_of(net).items()}
         self.split = validation_split(net)
         self.is_built_in, self.is_pretrained = isinstance(net, TunedNet), net.initialized_
-        self.output = Output(n_labels, n_concepts)
+        self.output = Output(sizes, n_concepts)
         if isinstance(given := net.predict_nonlinearity, Output):  # It comes from an earlier fit.
             self.output.is_probability, self.output.floor = given.is_probability, given.floor
         if net.initialized_:
@@ -136,17 +136,18 @@ class NetLearner(Learner):
             net._set_training(True)
         output = self._infer(inputs)
         self._pass = inputs, output, self.output.log_proba(output)
-        return self.output.without_floor(self._pass[2]).numpy(force=True).astype(np.float64)
+        return self.output.by_position(self.output.without_floor(self._pass[2]))
 
     def learn(self, labels: Array, smoothing: float) -> float:
         """Take the net's own step, through the pass that `perceive` made."""
         assert self._pass is not None
         net, (inputs, output, log_proba), self._pass = self.model, self._pass, None
-        mass = labels.sum(axis=1, keepdims=True)
+        labels = self.output.side_by_side(labels)
+        mass = self.output.mass(labels)
         if self._damping:
             labels = self._damped(labels, mass * np.exp(log_proba.numpy(force=True)))
         if smoothing := max(smoothing, self.output.floor):
-            labels = (1 - smoothing) * labels + smoothing / labels.shape[1] * mass
+            labels = self.output.smoothed(labels, smoothing)
         soft = torch.from_numpy(labels.astype(np.float32)).to(log_proba.device)
         unused = [output]
 
@@ -176,7 +177,7 @@ class NetLearner(Learner):
         shape = -1, self.output.n_concepts, labels.shape[1]
         labels, expected = labels.reshape(shape), expected.reshape(shape)
         shift = (labels - expected).sum(axis=0) / (expected.sum(axis=0) + 1e-12)
-        mean = (expected * shift).sum(2, keepdims=True) / (expected.sum(2, keepdims=True) + 1e-12)
+        mean = self.output.mass(expected * shift) / (self.output.mass(expected) + 1e-12)
         return (labels - self._damping * expected * (shift - mean)).reshape(-1, shape[2])
 
     def _end_batch(self, batch: tuple[Any, Tensor], step: dict[str, Any], training: bool) -> float:
@@ -215,7 +216,7 @@ class NetLearner(Learner):
     def _validate(self, instances: Instances, labels: Array, loss: float) -> tuple[Any, Tensor]:
         """Run one validation batch. Its loss is that of the targets, not of these labels."""
         net, inputs = self.model, self._as_input(instances)
-        soft = torch.from_numpy(labels.astype(np.float32)).to(self.device)
+        soft = torch.from_numpy(self.output.side_by_side(labels)).float().to(self.device)
         batch = inputs, soft.argmax(dim=1)
         net.notify("on_batch_begin", batch=batch, training=False)
         with _lent(net, infer=self._infer, criterion_=SoftCriterion(net.criterion_, self.output)):
@@ -260,8 +261,8 @@ class NetLearner(Learner):
         """Run the net in evaluation mode. No random numbers are drawn."""
         net, values = self.model, _as_array(instances.values)
         if not net.initialized_:
-            n_labels = self.output.n_labels
-            return np.full((len(values) * self.output.n_concepts, n_labels), -math.log(n_labels))
+            flat = torch.zeros(len(values), self.output.n_concepts * self.output.n_labels)
+            return self.output.by_position(self._plain_output().log_proba(flat))
         fitting = max(64, _PREDICTED_NUMBERS // max(1, values[:1].size))
         size = net.get_params_for("iterator_valid").get("batch_size", fitting)
         size = len(values) if size == -1 else size
@@ -271,14 +272,17 @@ class NetLearner(Learner):
             for start in range(0, len(values), size):
                 output = self._infer(self._on_device(values[start : start + size]))
                 parts.append(self._predicted(output))
-        return torch.cat(parts).numpy(force=True).astype(np.float64)
+        return self.output.by_position(torch.cat(parts))
 
     def _predicted(self, output: Any) -> Tensor:
         nonlinearity = self.model.predict_nonlinearity
         if nonlinearity is None or isinstance(nonlinearity, Output):
             return self.output.without_floor(self.output.log_proba(output))
-        own = Output(self.output.n_labels, self.output.n_concepts)
-        return own.log_proba(nonlinearity(_first(output)))
+        return self._plain_output().log_proba(nonlinearity(first_of(output)))
+
+    def _plain_output(self) -> Output:
+        """Return a reader of the same shape that assumes nothing about the module."""
+        return Output(self.output.sizes, self.output.n_concepts)
 
     def features(self, instances: Instances) -> Array:
         """Return the input of the last linear layer, by one more pass without gradients."""
@@ -289,9 +293,10 @@ class NetLearner(Learner):
                 stack.enter_context(layer.register_forward_pre_hook(lambda _, x: seen.extend(x)))
             stack.callback(net._set_training, net.module_.training)
             net._set_training(False)
-            output = _first(self._infer(self._as_input(instances)))
+            output = first_of(self._infer(self._as_input(instances)))
         features = (seen[-1] if seen else output).reshape(len(output), -1)
-        return np.repeat(features.float().numpy(force=True), self.output.n_concepts, axis=0)
+        count = self.output.n_concepts * len(self.output.sizes)
+        return np.repeat(features.float().numpy(force=True), count, axis=0)
 
     def _as_input(self, instances: Instances) -> Any:
         return self._on_device(_as_array(instances.values))
@@ -362,99 +367,6 @@ class NetLearner(Learner):
         self._describe_output()
 
 
-class Output:
-    """Reads a module's output as probabilities, with a row for each concept of each instance.
-
-    Attributes
-    ----------
-    is_probability
-        Whether the module returns probabilities. Its first output tells.
-    floor
-        The smoothing that is part of the weights, for those from format version 1.
-    """
-
-    def __init__(self, n_labels: int, n_concepts: int) -> None:
-        self.n_labels, self.n_concepts = n_labels, n_concepts
-        self.is_probability: bool | None = None
-        self.ends_in_sigmoid = False
-        self.floor = 0.0
-
-    def __call__(self, output: Any) -> Tensor:
-        """Return probabilities."""
-        return self.without_floor(self.log_proba(output)).exp()
-
-    def log_proba(self, output: Any) -> Tensor:
-        """Return log probabilities."""
-        rows = output = _first(output)
-        if self.n_concepts > 1 or output.shape[1:] != (self.n_labels,):
-            self._check_width(math.prod(output.shape[1:]))
-            rows = output.reshape(len(output) * self.n_concepts, -1)
-        rows, is_single = rows.float(), rows.shape[1] < self.n_labels
-        if self.is_probability is None and is_single:
-            self.is_probability = self.ends_in_sigmoid or isinstance(output.grad_fn, _SIGMOID)
-        elif self.is_probability is None:
-            self.is_probability = bool(rows.min() >= 0 and (rows.sum(dim=1) - 1).abs().max() < 0.01)
-        if is_single:
-            rows = torch.cat([1 - rows if self.is_probability else 0 * rows, rows], dim=1)
-        return (rows + 1e-30).log() if self.is_probability else rows.log_softmax(dim=1)
-
-    def without_floor(self, log_proba: Tensor) -> Tensor:
-        """Take the floor out, but leave a tenth of any probability."""
-        if not self.floor:
-            return log_proba
-        proba = log_proba.double().exp()
-        return torch.maximum(proba - self.floor / self.n_labels, proba / 10).log().log_softmax(1)
-
-    def _check_width(self, width: int) -> None:
-        one_logit_each = self.n_labels == 2 and width == self.n_concepts
-        if width != self.n_concepts * self.n_labels and not one_logit_each:
-            concepts = f" for each of {self.n_concepts} concepts" if self.n_concepts > 1 else ""
-            raise ValueError(
-                f"The net has {width} outputs, but it needs {self.n_labels}{concepts}: one for "
-                "each label."
-            )
-
-
-class SoftCriterion:
-    """Stands in for the net's criterion. On one-hot labels it gives the same loss."""
-
-    def __init__(self, criterion: Any, output: Output, known: Any = (None, None)) -> None:
-        self._criterion = getattr(criterion, "_orig_mod", criterion)
-        self._output, self._known = output, known
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._criterion, name)
-
-    def __call__(self, output: Any, labels: Tensor) -> Tensor:
-        """Return the loss of a module's output, for rows of soft labels."""
-        log_proba = self._known[1] if output is self._known[0] else self._output.log_proba(output)
-        if type(self._criterion) in (nn.NLLLoss, nn.CrossEntropyLoss):
-            return self._cross_entropy(log_proba, labels)
-        # What a row lacks is filled with the prediction, which gives no gradient.
-        lacking = (1 - labels.sum(dim=1, keepdim=True)).clamp(min=0)
-        labels = labels + lacking * log_proba.detach().exp()
-        if isinstance(self._criterion, nn.KLDivLoss):
-            return self._criterion(log_proba, labels.log() if self.log_target else labels)
-        if _first(output).numel() < labels.numel():
-            labels = labels[:, 1]
-        return self._criterion(output, labels.reshape(_first(output).shape))
-
-    def _cross_entropy(self, log_proba: Tensor, labels: Tensor) -> Tensor:
-        criterion = self._criterion
-        count: Any = len(labels)
-        if 0 <= criterion.ignore_index < labels.shape[1]:
-            count = count - labels[:, criterion.ignore_index].sum()
-            labels = labels.index_fill(1, labels.new_tensor([criterion.ignore_index]).long(), 0)
-        if criterion.weight is not None:
-            count = count * (labels @ criterion.weight).sum() / labels.sum().clamp(min=1e-30)
-        if share := getattr(criterion, "label_smoothing", 0):
-            labels = (1 - share) * labels + share * labels.mean(dim=1, keepdim=True)
-        if criterion.weight is not None:
-            labels = labels * criterion.weight
-        scale = -1 if criterion.reduction == "sum" else -1 / (count + 1e-30)
-        return (log_proba * (labels * scale)).sum()
-
-
 @contextlib.contextmanager
 def _lent(net: NeuralNet, **attributes: Any) -> Iterator[None]:
     """Lend a net other attributes and methods, past the checks of its `__setattr__`."""
@@ -466,10 +378,6 @@ def _lent(net: NeuralNet, **attributes: Any) -> Iterator[None]:
         for name in attributes:
             del vars(net)[name]
         vars(net).update(own)
-
-
-def _first(output: Any) -> Tensor:
-    return output[0] if isinstance(output, tuple) else output
 
 
 def _as_array(values: Any) -> Array:

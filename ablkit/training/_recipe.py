@@ -12,6 +12,8 @@ from scipy.optimize import linear_sum_assignment, minimize
 from scipy.sparse import csr_array
 from scipy.special import log_softmax, xlogy
 
+from ablkit.spaces import Observations, spans
+
 from ._interfaces import Batch, Selector
 from ._learner import Learner
 from ._training_set import Labelled, TrainingSet
@@ -27,6 +29,7 @@ _ENOUGH_HINTS, _HINT_CHUNKS = 512, 64
 _TIE = 1e-6  # Log likelihoods this close differ only by rounding.
 _INDIFFERENT = 0.01  # Nats a position that estimates of one likelihood may differ by.
 _LEAST_LIKELY = -10.0  # For each position, so that no single wrong target decides a mean.
+_LEAST_DOUBT = math.log(1e-4)  # Or a target that confirms a label would seem to say nothing.
 _STEEPEST = math.log(64)  # The most that recalibration may stretch log probabilities.
 
 
@@ -106,32 +109,39 @@ def survey(examples: TrainingSet, shuffled: Array) -> Survey:
     """
     data, n_labels = examples.data, examples.n_labels
     sample = shuffled[: max(_SURVEYED_EXAMPLES, round(_SURVEYED_POSITIONS / data.lengths.mean()))]
-    ample = _AMPLE * math.log(max(n_labels, 2))
     counts, strength, is_drawn = np.ones(n_labels), math.inf, False
     # On a few examples, even a blind model would learn the targets by heart.
     for _ in range(_SURVEY_ROUNDS if len(sample) >= _SURVEYED_EXAMPLES else 1):
         log_shares, counts = np.log(counts / counts.sum()), np.full(n_labels, 1 / n_labels)
-        surprise, positions = 0.0, 0
+        surprise = information = 0.0
         for chunk in data.chunks(sample, _SURVEYED_POSITIONS):
             observed = examples.observations[chunk]
-            scores = np.tile(log_shares, (observed.offsets[-1], 1))
+            scores = _blind_scores(log_shares, observed)
             spaces = observed.spaces(scores, examples.allowed(chunk), rng=np.random.default_rng(0))
             totals, labels = spaces.sweep(scores)
             surprise += (math.log(observed.n_worlds) - totals[totals > -np.inf]).sum()
-            positions += observed.lengths[totals > -np.inf].sum()
+            choices = np.maximum(np.isfinite(scores).sum(axis=1), 2)
+            information += np.log(choices)[(totals > -np.inf)[spaces.owner]].sum()
             counts += labels.sum(axis=0)
             is_drawn |= bool(spaces.effective_size.min() < np.inf)
-        before, strength = strength, surprise / positions / ample if positions else math.inf
+        before, strength = strength, surprise / information / _AMPLE if information else math.inf
         if strength >= (1 - _SURVEY_GAIN) * before:
             break
     return Survey(float(np.clip(strength, 0, _DRAWN if is_drawn else 1)), is_drawn, log_shares)
+
+
+def _blind_scores(log_shares: Array, observed: Observations) -> Array:
+    """Return the same shares at every position, among the labels that it may take."""
+    allowed = observed.kb.allowed(int(observed.lengths.max()))
+    scores = log_softmax(np.where(allowed, log_shares, -np.inf), axis=1)
+    return scores[spans(np.zeros_like(observed.lengths), observed.lengths)]
 
 
 def beats_blind(examples: TrainingSet, index: Array, learner: Learner, blind: Survey) -> bool:
     """Tell whether some targets are clearly likelier under a model than under the blind one."""
     gains = []
     for _, batch in examples.perceive(learner, index[:_COMPARED_EXAMPLES]):
-        guess = np.broadcast_to(blind.log_shares, batch.log_proba.shape)
+        guess = _blind_scores(blind.log_shares, batch.observations)
         own, other = (floored(batch.spaces.log_total(s), batch) for s in (batch.log_proba, guess))
         gains.append(own - other)
     gain = np.concatenate(gains)
@@ -170,15 +180,22 @@ def best_names(examples: TrainingSet, index: Array, learner: Learner, known: Lab
     Where the rules cannot tell labels apart, a net may name a whole class wrongly, and learn its
     one labelled instance by heart. Kept from those for a while, it shows its mistake on them.
     """
-    same = np.arange(examples.n_labels)
-    fit = known.labels.T @ learner.predict(known.instances)
-    _, order = linear_sum_assignment(fit + _TIE * np.eye(len(same)), maximize=True)
+    kb, best = examples.kb, np.arange(examples.n_labels)
+    labels = known.labels.reshape((-1, examples.n_labels))
+    fit = labels.T @ learner.predict(known.instances) + _TIE * np.eye(len(best))
     _, batch = next(examples.perceive(learner, index, _SURVEYED_POSITIONS))
-    totals = []
-    for scores in (batch.log_proba, batch.log_proba[:, order]):
+
+    def likelihood(order: Array) -> float:
+        scores = batch.log_proba[:, order]
         spaces = batch.observations.spaces(scores, rng=batch.rng)
-        totals.append(floored(spaces.log_total(scores), batch).sum())
-    return order if totals[1] > totals[0] - _INDIFFERENT * len(batch.log_proba) else same
+        return floored(spaces.log_total(scores), batch).sum()
+
+    for columns in kb.domains(kb.width) if kb.attributes else [best]:
+        order = best.copy()
+        order[columns] = columns[linear_sum_assignment(fit[np.ix_(columns, columns)], True)[1]]
+        if likelihood(order) > likelihood(best) - _INDIFFERENT * len(batch.log_proba):
+            best = order
+    return best
 
 
 def floored(log_likelihood: Array, batch: Batch) -> Array:
@@ -211,7 +228,9 @@ def recalibrated(batch: Batch, n_concepts: int) -> Batch:
 
     bounds = [(0, _STEEPEST)] + [(None, None)] * log_proba[0].size
     found = minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds, options={"maxfun": 20})
-    return replace(batch, log_proba=adjusted(found.x))
+    doubted = np.logaddexp(adjusted(found.x), _LEAST_DOUBT)
+    doubted[np.isinf(batch.log_proba)] = -np.inf
+    return replace(batch, log_proba=log_softmax(doubted, axis=1))
 
 
 def trust(batch: Batch, noise: float) -> Array:

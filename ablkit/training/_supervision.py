@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray as Array
 
 from ablkit.knowledge import KnowledgeBase, as_target, plain
+
+from ._examples import as_rows
 
 
 def check_targets(y: Any, count: int) -> list[Any]:
@@ -54,22 +56,56 @@ def _is_valid(target: Any) -> bool:
 
 def check_concepts(concepts: Any, lengths: Array, kb: KnowledgeBase) -> Array:
     """Return the index of each position's label, stacked, and -1 where it is unknown."""
+    if kb.attributes is None:
+        return _codes(concepts, "concepts", lengths, kb, np.arange(lengths.max()))
+    codes, sizes = np.full((lengths.sum() // kb.width, kb.width), -1), lengths // kb.width
+    names = list(kb.attributes)
+    for name, rows in _by_attribute(concepts).items():
+        if name not in names:
+            raise ValueError(f"concepts names {name!r}, but the attributes are {names}.")
+        positions = np.full(sizes.max(), names.index(name))
+        codes[:, names.index(name)] = _codes(rows, f"concepts[{name!r}]", sizes, kb, positions)
+    return codes.ravel()
+
+
+def _by_attribute(concepts: Any) -> dict[Any, Any]:
+    """Return each attribute's rows of labels, from those or from rows of dicts."""
+    if isinstance(concepts, Mapping) or hasattr(concepts, "columns"):
+        return dict(concepts.items())
+    rows = [_dicts(row, number) for number, row in enumerate(concepts)]
+    names = dict.fromkeys(name for row in rows for item in row for name in item)
+    return {name: [[item.get(name) for item in row] or None for row in rows] for name in names}
+
+
+def _dicts(row: Any, number: int) -> list[Mapping[Any, Any]]:
+    items = as_rows(row) if hasattr(row, "shape") or isinstance(row, list | tuple) else [row]
+    for item in items or ():
+        if item is not None and not isinstance(item, Mapping):
+            raise ValueError(
+                f"With attributes, an instance's labels are a dict or None, but row {number} has "
+                f"{item!r}."
+            )
+    return [] if row is None else [item or {} for item in items or ()]
+
+
+def _codes(concepts: Any, name: str, lengths: Array, kb: KnowledgeBase, positions: Array) -> Array:
+    """Encode rows of labels, whose entries have the domains of these `positions`."""
     rows = concepts.to_numpy(object) if hasattr(concepts, "to_numpy") else concepts
     if len(rows) != len(lengths):
-        raise ValueError(f"X has {len(lengths)} examples, but concepts has {len(rows)} rows.")
-    allowed = kb.allowed(int(lengths.max()))
+        raise ValueError(f"X has {len(lengths)} examples, but {name} has {len(rows)} rows.")
+    allowed = kb.allowed(int(positions.max()) + 1)
     codes = []
     for number, (row, length) in enumerate(zip(map(plain, rows), lengths.tolist(), strict=True)):
         labels = row if type(row) is tuple else (row,) * (length if _is_missing(row) else 1)
         if len(labels) < length or not all(map(_is_missing, labels[length:])):
             raise ValueError(
-                f"Example {number} has {length} positions, but its concepts are {labels!r}."
+                f"Example {number} has {length} positions, but its {name} are {labels!r}."
             )
-        for position, label in enumerate(labels[:length]):
-            code = -1 if _is_missing(label) else _code_at(label, position, allowed, kb)
+        for place, label in enumerate(labels[:length]):
+            code = -1 if _is_missing(label) else _code_at(label, positions[place], allowed, kb)
             if code is None:
                 raise ValueError(
-                    f"concepts[{number}][{position}] is {label!r}, which is not a label there. Use "
+                    f"{name}[{number}][{place}] is {label!r}, which is not a label there. Use "
                     "None if it is unknown."
                 )
             codes.append(code)

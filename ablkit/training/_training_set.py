@@ -135,7 +135,7 @@ class TrainingSet:
             rows = np.split(drawn, observed.offsets[1:-1])
             for codes, context, y in zip(rows, observed.contexts, observed.targets, strict=True):
                 if codes[0] >= 0 and y is not None:
-                    sequences.append(self.kb.decode(codes))
+                    sequences.append(self.kb.grouped(self.kb.decode(codes)))
                     contexts.append(context)
                     targets.append(y)
         return self.with_rules(self.kb.refit(sequences, contexts, targets)) if targets else self
@@ -154,14 +154,14 @@ class TrainingSet:
 
     def read_labelled(self, instances: Any, labels: Any, n_concepts: int | None) -> Labelled:
         """Check instances that belong to no example, and their labels."""
-        data = Data(instances, n_concepts or 1, self.n_labels)
+        data = Data(instances, n_concepts or 1, self.n_labels, self.kb.width)
         if data.columns is not None and self.data.columns not in (None, data.columns):
             raise ValueError(
                 f"labelled has the columns {data.columns}, but X has {self.data.columns}."
             )
         values, positions = data.instances(np.arange(len(data)))
         self.data.companion = data
-        if n_concepts:
+        if n_concepts or self.kb.attributes:
             codes = check_concepts(labels, data.lengths, self.kb)
         else:
             codes = np.array(self.kb.encode(labels))

@@ -14,7 +14,7 @@ from ablkit.exceptions import LimitError, UnsupportedError
 
 from ._interpreter import Interpreter
 from ._operations import Operations
-from ._state import Array, Marker, Seq, State, Value, present
+from ._state import Array, Map, Marker, Seq, State, Value, present
 
 UNKNOWN = Marker("an unknown fact is used")
 
@@ -28,7 +28,7 @@ def trace(
 ) -> sym.Program:
     """Run `function(labels, *args, **keywords)` symbolically. Only `LimitError` is raised."""
     interpreter, start = Interpreter(pool), State(True, {}, {}, [])
-    sequence = start.new(Seq(list, present(labels)))
+    sequence = start.new(Seq(list, present(_instance(start, label) for label in labels)))
     answers: list[sym.Item] = []
     ends: list[State] = []
     with _or_lose(interpreter, True):
@@ -40,6 +40,13 @@ def trace(
                 is_none = ops.identical(target, None)
                 answers.append((sym.and_(end.guard, guard, sym.not_(is_none)), target))
     return sym.Program.of(answers, interpreter.lost)
+
+
+def _instance(state: State, label: Value) -> Value:
+    """Return a label as it is, and a dict of attributes as an object of the trace."""
+    if type(label) is not dict:
+        return label
+    return state.new(Map(dict, dict(zip(label, present(label.values()), strict=True))))
 
 
 @contextlib.contextmanager

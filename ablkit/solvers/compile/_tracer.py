@@ -123,12 +123,12 @@ class Tracer:
             shared = case._replace(world=-1)
             if shared not in self._programs:
                 pool.budget = kb.limits.early_work
-                self._programs[shared] = kb.trace(pool, list(labels), case.facts)
+                self._programs[shared] = kb.trace(pool, kb.grouped(list(labels)), case.facts)
             size = self.region(self._programs[shared].opaque).size
             if size * len(worlds) * kb.query_cost <= kb.limits.table:
                 return self._programs[shared]
         pool.budget = kb.limits.early_work
-        return worlds[case.world].trace(pool, list(labels), case.facts)
+        return worlds[case.world].trace(pool, kb.grouped(list(labels)), case.facts)
 
     def _check(self, programs: dict[Case, sym.Program]) -> None:
         followed = {id(p): case for case, p in programs.items() if p.opaque is not True}

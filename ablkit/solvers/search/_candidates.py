@@ -79,7 +79,7 @@ class Hunt:
 
     def _complete(self) -> Steps:
         """Call the rules with variables."""
-        if self.finished:
+        if self.finished or self._engine.kb.attributes:
             return
         (case, target), kb = self._goal, self._engine.kb
         ranked = kb.decode(np.argsort(-self._scores, axis=1, kind="stable"))
