@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from ablkit import Examples, Gaussian, Laplace, Limits, datasets, load_kb
-from ablkit.exceptions import KnowledgeError, LimitError
+from ablkit import Examples, Gaussian, Laplace, datasets, load_kb
+from ablkit.exceptions import KnowledgeError
 from ablkit.metrics import concept_accuracy
 from helpers import blobs, may_not_learn, quick, toy
 
@@ -141,13 +141,6 @@ def test_each_group_has_its_own_facts(selector):
     assert [fitted.group_facts_[f"g{g}"]["factor"] for g in groups] == factors.tolist()
     assert fitted.score(examples[::7], targets[::7]) > 0.97
     assert (fitted.abduce(examples[::7], targets[::7]) == Z[::7]).mean() > 0.97
-
-
-def test_too_many_worlds_are_refused():
-    with pytest.raises(LimitError, match="100 joint values"):
-        load_kb(
-            weighted, range(4), unknown={"a": range(10), "b": range(10)}, limits=Limits(worlds=99)
-        )
 
 
 @pytest.fixture(scope="module")

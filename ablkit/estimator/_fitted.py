@@ -75,6 +75,18 @@ class Fitted:
                 raise training.refuse_change("The kind of perception")
             self.learner.take_settings(other)
 
+    def resumed(self, kb: KnowledgeBase) -> KnowledgeBase:
+        """Return the rules to train on further, with what has been learned in them."""
+        if kb.learnable:
+            return self.kb
+        learned = {
+            name: earlier.probabilities
+            for name, each in kb.open_distributions.items()
+            if (earlier := self.kb.distributions.get(name)) is not None
+            and len(earlier.outcomes) == len(each.outcomes)
+        }
+        return kb.reweighed(learned) if learned else kb
+
     def read(self, X: Any) -> Data:
         """Check that `X` is like the training data."""
         data, layout = Data(X, self.n_concepts, len(self.kb.labels), self.kb.width), self.layout

@@ -37,7 +37,7 @@ def n_sequences(kb: KnowledgeBase, length: int) -> int:
 def entailed(kb: KnowledgeBase, codes: Array, contexts: Sequence[Any] | None) -> list[Answers]:
     """Return the answers of rows of label indices. Without contexts, equal rows are asked once."""
     if contexts is not None:
-        return planner_of(kb).answers(kb.sequences(codes), contexts)
+        return planner_of(kb).answers(kb, kb.sequences(codes), contexts)
     codes = np.ascontiguousarray(codes)
     keys = codes.view(f"V{codes.itemsize * codes.shape[1]}").ravel().tolist()
     distinct = dict(zip(keys, itertools.count()))

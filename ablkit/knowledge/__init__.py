@@ -1,6 +1,7 @@
 """Knowledge bases: the interface that backends implement, and the loader."""
 
 from ._base import KnowledgeBase, Lineage, planner_of
+from ._distributions import Distribution
 from ._domains import random_codes, typed
 from ._limits import Limits
 from ._loading import load_kb
@@ -11,6 +12,7 @@ from ._targets import AnswerIndex, Answers, as_target, plain
 __all__ = [
     "AnswerIndex",
     "Answers",
+    "Distribution",
     "Gaussian",
     "KnowledgeBase",
     "Laplace",

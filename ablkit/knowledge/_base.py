@@ -7,7 +7,7 @@ import itertools
 import math
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -16,9 +16,10 @@ from numpy.typing import ArrayLike
 from numpy.typing import NDArray as Array
 
 from ablkit import symbolic as sym
-from ablkit.exceptions import KnowledgeError, LimitError, UnsupportedError
+from ablkit.exceptions import KnowledgeError, UnsupportedError
 from ablkit.extension import registry
 
+from ._distributions import Distribution
 from ._domains import Domains, random_codes
 from ._limits import Limits
 from ._rules import Rule
@@ -90,6 +91,9 @@ class KnowledgeBase(ABC):
     name: str = "The knowledge base"
     """What messages call the rules."""
 
+    distributions: Mapping[str, Distribution] = {}
+    """What the named random choices of the rules draw from. A backend declares them."""
+
     def __init__(
         self,
         labels: Iterable[Any],
@@ -116,12 +120,9 @@ class KnowledgeBase(ABC):
         self.n_jobs = n_jobs
         self.unknown = {name: list(values) for name, values in (unknown or {}).items()}
         self.facts: dict[str, Any] = {}
-        n_worlds = math.prod(map(len, self.unknown.values()))
-        if not 0 < n_worlds <= self.limits.worlds:
-            raise LimitError(
-                f"The unknown facts have {n_worlds:,} joint values; "
-                f"Limits.worlds allows 1 to {self.limits.worlds:,}."
-            )
+        for name, values in self.unknown.items():
+            if not values:
+                raise ValueError(f"The unknown fact {name!r} has no possible values.")
         self.lineage = Lineage()
 
     # What a backend writes
@@ -149,6 +150,15 @@ class KnowledgeBase(ABC):
     def trace(self, pool: sym.Pool, labels: list[sym.Value], context: Any) -> sym.Program:
         """Run the rules on symbolic labels, so that they can be compiled."""
         raise UnsupportedError("this backend has no compiler front end")
+
+    def ground(self, z: list[Any], context: Any) -> sym.Program:
+        """Return the answers for one sequence, as conditions on the random choices.
+
+        The route "tabulate" asks for it in place of `solve`, if there are `distributions`.
+        """
+        pool = sym.Pool(0, len(self.labels))
+        pool.budget = self.limits.early_work
+        return self.trace(pool, z, context)
 
     @property
     def rules(self) -> Sequence[Rule]:
@@ -282,7 +292,7 @@ class KnowledgeBase(ABC):
                 "or the kb_ of a fitted estimator."
             )
         contexts = [None] * len(sequences) if contexts is None else contexts
-        return list(map(_likeliest, planner_of(self).answers(sequences, contexts)))
+        return list(map(_likeliest, planner_of(self).answers(self, sequences, contexts)))
 
     def normalise(self, target: Any) -> Any:
         """Return `target` as `solve` would spell it."""
@@ -315,7 +325,7 @@ class KnowledgeBase(ABC):
         return dict(sorted(planner_of(self).plans.items()))
 
     def describe(self, length: int | None = None, context: Any = None) -> str:
-        """Say which route each length takes and why, and how large the diagram is.
+        """Say which route each length takes and why, how large the diagram is, and what is learned.
 
         Given a `length`, first build the spaces of a few random sequences' targets.
         """
@@ -325,13 +335,79 @@ class KnowledgeBase(ABC):
             answers = kb.solve(sequences, [context] * len(sequences))
             targets = [target for row in answers for target in list(row)[:1]] or [None]
             self.observe(targets, length * self.width, [context] * len(targets))
-        return planner_of(self).describe()
+        return "\n".join([planner_of(self).describe(), *self._learned_lines()])
+
+    def _learned_lines(self) -> Iterator[str]:
+        for name, value in self.params.items():
+            yield f"{name} = {value:.4g}" if type(value) is float else f"{name} = {value!r}"
+        for name, value in self.facts.items():
+            belief = self.distributions.get(name)
+            is_mode = belief is not None and plain(belief.outcomes[belief.mode]) == plain(value)
+            chance = f" (probability {max(belief.probabilities):.2f})" if belief and is_mode else ""
+            yield f"{name} = {value!r}{chance}"
+
+    # Learned probabilities
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The learned numbers by name: here, the probability of each named outcome."""
+        return {
+            outcome: chance
+            for name, each in self.distributions.items()
+            if name not in self.facts and name not in self.unknown
+            for outcome, chance in zip(each.outcomes, each.probabilities, strict=True)
+            if outcome is not None
+        }
+
+    @property
+    def open_distributions(self) -> dict[str, Distribution]:
+        """Those that weigh the spaces: the backend's, and those of facts that are drawn."""
+        own = self.distributions
+        facts = self.unknown if self.draws_facts else {}
+        drawn = {name: own.get(name) or Distribution.uniform(facts[name]) for name in facts}
+        return drawn | {n: own[n] for n in own if n not in self.facts and n not in self.unknown}
+
+    def reweighed(self, weights: Mapping[str, Iterable[float]]) -> Self:
+        """Return a copy with the named distributions in proportion to weights.
+
+        It shares all compiled work.
+        """
+        known = self.open_distributions
+        if extra := weights.keys() - known.keys():
+            raise ValueError(f"{sorted(extra)} are not among the distributions, {list(known)}.")
+        new = {name: known[name].proportional_to(own) for name, own in weights.items()}
+        other = self.variant(distributions={**self.distributions, **new})
+        other.lineage = self.lineage
+        return other
 
     # Unknown facts
 
     @property
+    def draws_facts(self) -> bool:
+        """Whether the unknown facts have too many joint values to list.
+
+        Each then has a distribution, from which every example draws a value of its own.
+        """
+        return math.prod(map(len, self.unknown.values())) > self.limits.worlds
+
+    def drawn_facts(self, pool: sym.Pool) -> dict[str, sym.Value]:
+        """Return for `trace` the symbolic value of each unknown fact, if they are drawn."""
+        if Distribution not in pool.memo:
+            beliefs, facts = self.open_distributions, {}
+            for name, values in self.unknown.items() if self.draws_facts else ():
+                variable = len(pool.sizes)
+                pool.choice(beliefs[name].probabilities, name)
+                pool.unordered |= 1 << variable
+                facts[name] = pool.table(variable, values)
+            pool.memo[Distribution] = facts
+        return pool.memo[Distribution]
+
+    @property
     def worlds(self) -> list[dict[str, Any]]:
-        """Every joint value of the unknown facts."""
+        """Every joint value of the unknown facts or, if they are drawn, only the likeliest."""
+        if self.draws_facts:
+            beliefs = self.open_distributions
+            return [{name: values[beliefs[name].mode] for name, values in self.unknown.items()}]
         rows = itertools.product(*self.unknown.values())
         return [dict(zip(self.unknown, row, strict=True)) for row in rows]
 

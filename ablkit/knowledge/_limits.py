@@ -28,7 +28,7 @@ class Limits:
     seconds, megabytes
         The time and memory that the rules may take for one sequence. Past these, they raise.
     worlds
-        Joint values of unknown facts. Past this, the knowledge base is refused.
+        Joint values of unknown facts. Past this, a distribution is learned for each fact.
     """
 
     nodes: int = 3_000_000

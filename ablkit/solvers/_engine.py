@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import joblib
@@ -84,6 +84,21 @@ class Engine:
         """Return the log weight of each row of label indices for a goal; `-inf` if it fails."""
         answers = self.ask([goal.case], [np.reshape(codes, (-1, self.length))])
         return np.array([self.kb.matcher.total(row, goal.target) for row in answers], float)
+
+    def ground(self, case: Case, codes: Array) -> Iterator[sym.Program]:
+        """Yield the answers for each row of label indices, as conditions on random choices."""
+        kb = self.kb if self.kb.draws_facts else self.worlds[case.world]
+        return (kb.ground(z, case.facts) for z in kb.sequences(codes))
+
+    def weighed_store(self) -> Store:
+        """Return the store with the weights under which the engine answers."""
+        if self.store.circuit is None:
+            return self.store
+        values = self.kb.open_distributions
+        for name in values.keys() & self.kb.unknown.keys():
+            is_mode = np.arange(len(values[name].outcomes)) == values[name].mode
+            values[name] = values[name].proportional_to(is_mode)
+        return self.store.weighed(self.store.circuit.weigh(values)[0])
 
     def ranks(self, codes: Array) -> Array:
         """Turn rows of label indices into each label's rank within its position's domain."""

@@ -18,7 +18,7 @@ from numpy.typing import NDArray as Array
 from ablkit.exceptions import LimitError
 from ablkit.extension import registry
 from ablkit.knowledge import Answers, KnowledgeBase, Lineage, as_target, planner_of, typed
-from ablkit.spaces import Catalogue, Diagram, Observations, Space, Store
+from ablkit.spaces import Catalogue, Circuit, Diagram, Observations, Space, Store
 
 from ._engine import Engine
 from ._goal import Case, Context, Goal
@@ -94,6 +94,10 @@ class Routes:
             solver = self._solvers[name]
             if name in declined:
                 continue
+            if self.engine.store.circuit is not None and not solver.learns:
+                if self.engine.kb.route == name or not declined:
+                    declined[name] = DeclinedError("only tabulate and compile can weigh them")
+                continue
             try:
                 spaces = solver.solve(goals)
             except DeclinedError as error:
@@ -106,9 +110,20 @@ class Routes:
             exact = all(space.exact for space in spaces)
             self.plan = Plan(name, reason or "it was asked for", exact, solver.error, declined)
             return spaces
-        name, last = declined.popitem()
-        raise LimitError(
-            f"{self.engine.kb.name} cannot be {self._solvers[name].participle}: {last}."
+        raise LimitError(self._refusal(declined))
+
+    def _refusal(self, declined: dict[str, DeclinedError]) -> str:
+        kb = self.engine.kb
+        if self.engine.store.circuit is None:
+            name, last = declined.popitem()
+            return f"{kb.name} cannot be {self._solvers[name].participle}: {last}."
+        learned = "learned probabilities"
+        if kb.draws_facts:
+            learned = f"unknown facts with over {kb.limits.worlds:,} joint values (Limits.worlds)"
+        reasons = (f"{self._solvers[name].participle} ({why})" for name, why in declined.items())
+        return (
+            f"{kb.name} has {learned}, and at length {self.engine.length} it cannot be "
+            f"{' or '.join(reasons)}."
         )
 
     def _ranked(self, goals: list[Goal]) -> Iterator[str]:
@@ -132,10 +147,15 @@ class Planner:
     """All that has been worked out for one knowledge base and its copies."""
 
     def __init__(self, kb: KnowledgeBase, signature: Any) -> None:
+        circuit = None
+        if learned := kb.open_distributions:
+            # What is built holds for all values, so it is checked at some that hide nothing.
+            rng, circuit = np.random.default_rng(0), Circuit(learned)
+            kb = kb.reweighed({n: 1 + rng.random(len(d.outcomes)) for n, d in learned.items()})
         self._kb, self.signature = kb, signature
         self._worlds = [kb.assume(facts) for facts in kb.worlds] if kb.unknown else [kb]
         self._routes: dict[int, Routes] = {}
-        self.store = Store(len(kb.labels))
+        self.store = Store(len(kb.labels), circuit)
 
     @property
     def plans(self) -> dict[int, Plan]:
@@ -171,14 +191,15 @@ class Planner:
             sizes,
             np.fromiter((goal.target for goal in goals), object, len(goals))[index],
             np.fromiter(contexts, object, len(contexts)),
-            Catalogue(distinct, {} if memory is None else memory),
+            Catalogue(distinct, {} if memory is None else memory).under(kb),
             numbers.reshape(len(goals), -1)[index],
             caveat,
         )
 
-    def answers(self, sequences: Sequence[list[Any]], contexts: Sequence[Any]) -> list[Answers]:
+    def answers(
+        self, kb: KnowledgeBase, sequences: Sequence[list[Any]], contexts: Sequence[Any]
+    ) -> list[Answers]:
         """Ask the engine or, if that is slow, the checked trace."""
-        kb = self._kb
         traced: dict[int, Any] = {}
         if kb.query_cost > 1 and kb.route in ("auto", "compile") and len(sequences) >= 8:
             with _lock:
@@ -186,7 +207,7 @@ class Planner:
                     tracer = self._at(length).engine.shared(Tracer)
                     cases = [_case(length, contexts[i]) for i in members]
                     codes = np.array([kb.encode(sequences[i], range(length)) for i in members])
-                    traced.update(zip(members, tracer.answers(cases, codes), strict=True))
+                    traced.update(zip(members, tracer.answers(kb, cases, codes), strict=True))
         rest = [i for i in range(len(sequences)) if traced.get(i) is None]
         asked = kb.solve([sequences[i] for i in rest], [contexts[i] for i in rest])
         traced.update(zip(rest, asked, strict=True))
@@ -258,7 +279,7 @@ class Planner:
         """Start a new store once this one has outgrown the limit. Its users keep it alive."""
         n_spaces = sum(len(routes.spaces) for routes in self._routes.values())
         if max(self.store.n_nodes, n_spaces) > self._kb.limits.nodes:
-            self.store = Store(self.store.n_labels)
+            self.store = Store(self.store.n_labels, self.store.circuit)
             for routes in self._routes.values():
                 routes.engine.store = self.store
                 routes.spaces.clear()

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
+from ablkit import symbolic as sym
+from ablkit.exceptions import KnowledgeError, LimitError, UnsupportedError
 from ablkit.spaces import Space
 
 from ._engine import Engine
@@ -28,6 +31,24 @@ class DisagreementError(DeclinedError):
     """What a solver built disagrees with the real engine."""
 
 
+@contextlib.contextmanager
+def symbolic_work() -> Iterator[None]:
+    """Give symbolic work its deep recursion, and let any failure in it decline the route."""
+    try:
+        with sym.deep_recursion():
+            yield
+    except (DeclinedError, KnowledgeError):
+        raise
+    except LimitError as error:
+        raise TooLargeError(str(error)) from None
+    except RecursionError:
+        raise TooLargeError("the rules nest too deeply") from None
+    except UnsupportedError as error:
+        raise LostTrackError(str(error)) from None
+    except Exception as error:
+        raise LostTrackError(f"the front end failed with {error!r}") from None
+
+
 class Solver(ABC):
     """One way to answer abduction spaces. Subclass it, and write `solve`.
 
@@ -46,6 +67,9 @@ class Solver(ABC):
 
     participle: ClassVar[str] = "answered by this route"
     """Completes "The rules cannot be ...", for when the route was asked for by name."""
+
+    learns: ClassVar[bool] = False
+    """Whether its spaces follow the rules' `distributions`. If not, it is given no such rules."""
 
     def __init__(self, engine: Engine) -> None:
         self.engine, self.kb = engine, engine.kb

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +15,10 @@ from ablkit import symbolic as sym
 from ablkit.knowledge import AnswerIndex, Answers
 from ablkit.spaces import EMPTY, spans
 
+from ._choices import last_summation
 from ._engine import Engine
 from ._goal import Case, Goal
-from ._solver import TooLargeError
+from ._solver import LostTrackError, TooLargeError, symbolic_work
 
 _ROWS_PER_NODE = 4
 """Rows of a table that count as one node against the limit, since most nodes merge."""
@@ -56,6 +59,31 @@ class Table:
         return rows, log_weights
 
 
+class LearnedTable:
+    """A `Table` whose weights are nodes of the store's circuit."""
+
+    def __init__(self, programs: Iterable[sym.Program], engine: Engine) -> None:
+        self._arithmetic = engine.store.arithmetic
+        rows: dict[Any, list[tuple[int, float]]] = defaultdict(list)
+        for row, program in enumerate(programs):
+            conditions = program.conditions(())
+            if conditions is None:
+                raise LostTrackError(program.reason)
+            summation = last_summation(self._arithmetic, program.given)
+            for target, condition in conditions.items():
+                rows[target].append((row, summation.weight(condition)))
+        self._rows, self._index = list(rows.values()), AnswerIndex(engine.kb.matcher, rows)
+
+    def select(self, target: Any) -> tuple[Array, Array]:
+        """Return the rows that entail `target`, and their weights."""
+        terms = defaultdict(list)
+        for answer, log_weight in zip(*self._index.find(target), strict=True):
+            for row, weight in self._rows[answer]:
+                terms[row].append((log_weight, weight))
+        weights = map(self._arithmetic.total, terms.values())
+        return np.fromiter(terms, np.int64), np.fromiter(weights, float)
+
+
 class Region(NamedTuple):
     """Some of the sequences: a key that names them, their number, and a way to list them."""
 
@@ -69,7 +97,7 @@ class Tables:
 
     def __init__(self, engine: Engine) -> None:
         self._engine, self._kb = engine, engine.kb
-        self._tables: dict[tuple[Case, Hashable], tuple[Array, Table]] = {}
+        self._tables: dict[tuple[Case, Hashable], tuple[Array, Table | LearnedTable]] = {}
         self._rows = 0
         self.everything = Region(True, engine.n_sequences, self._all_codes)
 
@@ -123,9 +151,15 @@ class Tables:
             key: region.codes() for key, region in {r.key: r for r in missing.values()}.items()
         }
         blocks = [listed[region.key] for region in missing.values()]
-        answers, start = self._engine.ask(list(missing), blocks, spread=True), 0
-        for (case, region), codes in zip(missing.items(), blocks, strict=True):
-            table = Table(answers[start : start + len(codes)], self._engine)
+        tables = self._tabulated(list(missing), blocks)
+        for (case, region), codes, table in zip(missing.items(), blocks, tables, strict=True):
             self._tables[case, region.key] = codes, table
-            start += len(codes)
         self._rows += size
+
+    def _tabulated(self, cases: list[Case], blocks: list[Array]) -> Sequence[Table | LearnedTable]:
+        engine = self._engine
+        if engine.store.circuit is not None:
+            with symbolic_work():
+                return [LearnedTable(rows, engine) for rows in map(engine.ground, cases, blocks)]
+        answers = iter(engine.ask(cases, blocks, spread=True))
+        return [Table(list(itertools.islice(answers, len(codes))), engine) for codes in blocks]

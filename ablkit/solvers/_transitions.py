@@ -19,6 +19,7 @@ class Step(NamedTuple):
     nodes: Array
     labels: Array
     children: Array
+    log_weights: Array | None = None
 
     @classmethod
     def of_table(cls, position: int, table: Array) -> Self:
@@ -42,8 +43,8 @@ class Transitions(NamedTuple):
     def stored(self, store: Store, domains: Sequence[Array]) -> Array:
         """Add the diagram to a store, and return its roots there."""
         layers = []
-        for position, width, nodes, labels, children in self.steps:
+        for position, width, nodes, labels, children, weights in self.steps:
             cells = position * store.n_labels + domains[position][labels]
-            layers.append(Layer(np.bincount(nodes, minlength=width), cells, children))
+            layers.append(Layer(np.bincount(nodes, minlength=width), cells, children, weights))
         layers[-1] = layers[-1]._replace(log_weights=self.log_weights[layers[-1].children])
         return store.add(layers, self.roots)

@@ -18,6 +18,7 @@ class Tabulate(Solver):
     """Exact for any rules that have few sequences."""
 
     participle = "tabulated"
+    learns = True
 
     def rank(self, goals: Sequence[Goal]) -> float:
         """Go before the compiler if the table is small, or if noise makes the diagram dense."""
@@ -25,7 +26,7 @@ class Tabulate(Solver):
         cost = tables.cost({goal.case: tables.everything for goal in goals})
         # The compiler takes at least a step for each goal and label.
         cheaper = cost <= max(_SMALL, len(goals) * len(self.kb.labels))
-        small = cost <= limit and (cheaper or self.kb.matcher.is_soft)
+        small = cost <= limit and (cheaper or self.kb.matcher.is_soft) and not self.kb.draws_facts
         self.remark = (
             f"there are only {self.engine.n_sequences:,} sequences" if small and cost else ""
         )

@@ -1,6 +1,7 @@
 """Abduction spaces: the protocol that training sees, and the diagrams that most often serve it."""
 
 from ._batch import SpaceBatch, offsets_of, spans
+from ._circuit import Circuit, LogWeights
 from ._diagram import DiagramBatch, Graph
 from ._observations import Catalogue, Observations
 from ._single import AbductionSpace
@@ -11,10 +12,12 @@ __all__ = [
     "EMPTY",
     "AbductionSpace",
     "Catalogue",
+    "Circuit",
     "Diagram",
     "DiagramBatch",
     "Graph",
     "Layer",
+    "LogWeights",
     "Observations",
     "Request",
     "Space",

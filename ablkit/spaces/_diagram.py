@@ -74,7 +74,7 @@ class Graph(NamedTuple):
         return self._replace(weight=np.zeros_like(self.weight))
 
     def sweep(self, scores: Array, maximise: bool) -> tuple[Array, Array, Array]:
-        """Return the value of each node, the flow through each cell, and each edge's share.
+        """Return the value of each node, and the flow through each cell and each edge.
 
         A value is the node's best score if `maximise`. If not, a root's is its log total.
         """

@@ -93,7 +93,10 @@ def sweep(
     flow: Array,
     out: Array,
 ) -> None:
-    """Fill `value` (given as -inf) and add the flow through each cell to `out`."""
+    """Fill `value` (given as -inf) and add the flow through each cell to `out`.
+
+    `share` ends as the flow through each edge.
+    """
     cell_value, cell_mass = np.empty(scores.size), np.empty(scores.size)
     for i in range(scores.size):
         safe = not maximise and abs(scores[i]) < _SAFE_SCORE
@@ -132,7 +135,7 @@ def sweep(
         value[ends[0, example]] += np.log(mass[ends[0, example]])
     for edge in range(source.size):
         node = uintp(source[edge])
-        amount = flow[node] * (scale[node] * share[edge])
+        share[edge] = amount = flow[node] * (scale[node] * share[edge])
         flow[uintp(target[edge])] += amount
         out[uintp(cell[edge])] += amount
 
@@ -227,3 +230,44 @@ def sum_paths(
         factor = weight[edge]
         for example in range(above.size):
             above[example] += factor * own[example] * below[example]
+
+
+@kernel
+def circuit_values(
+    first: Array, retries: Array, logs: Array, children: Array
+) -> tuple[Array, Array]:
+    """Return the log value of each node of a circuit, and each term's share of it.
+
+    A node that `retries` has two terms: that a condition holds, and that it fails.
+    """
+    value, share = np.zeros(first.size - 1), np.zeros(logs.size)
+    for node in range(1, value.size):
+        start, stop = first[node], first[node + 1]
+        if retries[start]:
+            if value[children[start]] > -np.inf:
+                value[node] = -value[children[start]]
+                share[start + 1] = np.exp(value[children[start + 1]] + value[node])
+            continue
+        top, total = -np.inf, 0.0
+        for term in range(start, stop):
+            top = max(top, logs[term] + value[children[term]])
+        value[node] = top
+        if top > -np.inf:
+            for term in range(start, stop):
+                share[term] = np.exp(logs[term] + value[children[term]] - top)
+                total += share[term]
+            for term in range(start, stop):
+                share[term] /= total
+            value[node] += np.log(total)
+    return value, share
+
+
+@kernel
+def circuit_flows(first: Array, children: Array, share: Array, flow: Array) -> Array:
+    """Push each node's `flow` down a circuit, and return what passes through each term."""
+    amount = np.zeros(share.size)
+    for node in range(flow.size - 1, 0, -1):
+        for term in range(first[node], first[node + 1]):
+            amount[term] = flow[node] * share[term]
+            flow[children[term]] += amount[term]
+    return amount

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,7 +13,7 @@ from numpy.typing import NDArray as Array
 
 from ablkit.knowledge import KnowledgeBase
 
-from ._batch import SpaceBatch, offsets_of, spans
+from ._batch import SpaceBatch, check_scores, offsets_of, spans
 from ._diagram import DiagramBatch, Graph
 from ._shared import SharedDiagram
 from ._single import AbductionSpace
@@ -27,6 +28,10 @@ _CELLS_AT_ONCE = 50_000
 class Catalogue:
     """The distinct spaces of some observations, which all their batches share."""
 
+    values: Array
+    shares: Array
+    """What `Circuit.weigh` gave."""
+
     def __init__(self, spaces: Sequence[Space], memory: dict[Hashable, Any]) -> None:
         self.spaces, self.memory = np.fromiter(spaces, object, len(spaces)), memory
         self.exact = np.array([space.exact for space in spaces])
@@ -38,6 +43,19 @@ class Catalogue:
         diagrams = [space for space in spaces if type(space) is Diagram]
         self.store = diagrams[0].store if diagrams and len(families) == 1 else None
         self.roots = np.array([diagram.root for diagram in diagrams], np.int64)
+        self.compiled = self.store
+        """The store before `under` weighed it."""
+
+    def under(self, kb: KnowledgeBase) -> Catalogue:
+        """Return the spaces weighed by the distributions of a knowledge base, if it has any."""
+        if self.compiled is None or self.compiled.circuit is None:
+            return self
+        other = copy.copy(self)
+        other.compiled = compiled = copy.copy(self.compiled)  # The store may grow meanwhile.
+        other.values, other.shares = self.compiled.circuit.weigh(kb.open_distributions)
+        other.store = compiled.weighed(other.values)
+        other.log_sizes = np.where(self.is_empty, 0.0, np.nan)
+        return other
 
 
 @dataclass(frozen=True)
@@ -139,6 +157,33 @@ class Observations:
         """Return these observations with other log priors on the worlds."""
         return replace(self, log_priors=log_priors)
 
+    def under(self, kb: KnowledgeBase) -> Observations:
+        """Return these observations under a `reweighed` copy of the knowledge base."""
+        if kb is self.kb:
+            return self
+        return replace(self, kb=kb, _catalogue=self._catalogue.under(kb))
+
+    def counts(self, scores: Array) -> dict[str, Array]:
+        """Return how often each outcome of each distribution was drawn, given the targets.
+
+        The expected counts are summed over the examples. Draws without any bearing are left out.
+        """
+        catalogue = self._catalogue
+        compiled, roots = catalogue.compiled, self._roots()
+        if compiled is None or compiled.circuit is None or catalogue.store is None:
+            raise ValueError(f"{self.kb.name} has no distributions to count.")
+        graph = Graph.gather(catalogue.store, roots, self.offsets[:-1], self.log_priors)
+        scores = check_scores(scores, (int(self.offsets[-1]), compiled.n_labels))
+        flow = graph.sweep(scores, maximise=False)[2]
+        nodes = Graph.gather(compiled, roots, self.offsets[:-1]).weight.astype(np.int64)
+        flow = np.bincount(nodes, flow, len(catalogue.values)).astype(float)
+        return compiled.circuit.counts(flow, catalogue.shares)
+
+    def _roots(self) -> Array:
+        """Return each example's root in each world that its priors leave."""
+        roots, priors = self._catalogue.roots[self._numbers], self.log_priors
+        return roots if priors is None else np.where(priors > -np.inf, roots, EMPTY)
+
     def space(self, example: int) -> AbductionSpace:
         """Return the space of one example."""
         alone = self[example : example + 1 or None]
@@ -163,9 +208,7 @@ class Observations:
                 Request(self.offsets, len(self.kb.labels), log_proba, wanted, rng, memory)
             )
         else:
-            roots = self._catalogue.roots[self._numbers]
-            roots = roots if priors is None else np.where(priors > -np.inf, roots, EMPTY)
-            graph = Graph.gather(store, roots, self.offsets[:-1], priors)
+            graph = Graph.gather(store, self._roots(), self.offsets[:-1], priors)
             spaces = DiagramBatch(graph, self.offsets, store.n_labels)
         return spaces if allowed is None else spaces.restrict(allowed)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,11 +10,13 @@ import numpy as np
 from numpy.typing import NDArray as Array
 
 from ._batch import spans
+from ._circuit import Circuit, LogWeights
 
 EMPTY = -1
 """The root of a space with no sequence in it."""
 
 _SINK = 0
+_LOG_WEIGHTS = LogWeights()
 
 
 class Layer(NamedTuple):
@@ -33,10 +36,11 @@ class Store:
     """The nodes of many diagrams. It only ever grows.
 
     The edges of node `i` are `first[i]:first[i + 1]`. `weights` is empty while all are 0.
+    With a `circuit` it holds numbers of its nodes, and only the `weighed` store can be swept.
     """
 
-    def __init__(self, n_labels: int) -> None:
-        self.n_labels = n_labels
+    def __init__(self, n_labels: int, circuit: Circuit | None = None) -> None:
+        self.n_labels, self.circuit = n_labels, circuit
         self.n_nodes, self.n_edges = 1, 0
         self.first = np.zeros(2, np.int64)
         self.cells = np.zeros(0, np.int32)
@@ -44,6 +48,18 @@ class Store:
         self.weights = np.zeros(0)
         self.usual_edges = 64
         """How many edges to expect below one root, going by the last batch."""
+
+    @property
+    def arithmetic(self) -> LogWeights:
+        """What makes the weights of its edges."""
+        return self.circuit or _LOG_WEIGHTS
+
+    def weighed(self, values: Array) -> Store:
+        """Return the diagrams so far, with the log `values` of the circuit's nodes as weights."""
+        other = copy.copy(self)
+        other.circuit = None
+        other.weights = values[self.weights[: self.n_edges].astype(np.int64)]
+        return other
 
     def add(self, layers: Sequence[Layer], roots: Array) -> Array:
         """Reduce and keep a diagram. Returns the roots, given as nodes of the first layer or -1.

@@ -28,7 +28,7 @@ import torch
 from sklearn.base import BaseEstimator
 from skorch import NeuralNet
 
-from ablkit.knowledge import KnowledgeBase, as_target
+from ablkit.knowledge import Distribution, KnowledgeBase, as_target
 from ablkit.training import Curriculum, Selector
 
 from ._names import Trust, Trusted, is_named, name_of, signature_of
@@ -132,7 +132,9 @@ class Encoder:
         if isinstance(value, functools.partial):
             return "partial", self([value.func, value.args, value.keywords])
         if isinstance(value, KnowledgeBase):
-            return "kb", self([type(value), value.dump() | value.options, value.facts])
+            learned = {name: vars(each) for name, each in value.distributions.items()}
+            parts = [type(value), value.dump() | value.options, value.facts]
+            return "kb", self([*parts, learned] if learned else parts)
         if is_named(value):
             return self._code(value)
         if hasattr(value, "columns") and hasattr(value, "to_dict"):
@@ -289,11 +291,15 @@ class Decoder:
             object.__setattr__(instance, name, value)
         return instance
 
-    def _rules(self, cls: Any, options: dict[str, Any], facts: dict[str, Any]) -> Any:
+    def _rules(
+        self, cls: Any, options: dict[str, Any], facts: dict[str, Any], learned: Any = None
+    ) -> Any:
         if not issubclass(cls, KnowledgeBase):
             raise KeyError("kb")
         options["unknown"] |= {name: [fact] for name, fact in facts.items()}
         kb = cls.restore(options, self._trust)
+        if learned:
+            kb = kb.variant(distributions={n: Distribution(**d) for n, d in learned.items()})
         return kb.assume(facts) if facts else kb
 
     def _estimator(self, data: bytes) -> Any:
@@ -324,7 +330,9 @@ class Rehearsal(Decoder):
         self._trust.assign(encoder.names)
         self._originals = [x for _, x in encoder._seen.values() if isinstance(x, KnowledgeBase)]
 
-    def _rules(self, cls: Any, options: dict[str, Any], facts: dict[str, Any]) -> Any:
+    def _rules(
+        self, cls: Any, options: dict[str, Any], facts: dict[str, Any], learned: Any = None
+    ) -> Any:
         kb = self._originals.pop(0)
         if options["labels"] != kb.options["labels"]:
             raise TypeError(

@@ -8,10 +8,13 @@ the right kind, and the front end records the condition apart.
 
 from __future__ import annotations
 
+import contextlib
 import enum
+import heapq
 import itertools
 import math
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -72,13 +75,18 @@ class Pool:
     """The variables of one sequence length, and every expression built over them.
 
     Variables below `length` are positions. Those above are the independent random
-    choices of a probabilistic program, each with a prior.
+    choices of a probabilistic program, each with a prior. A choice that has one of the
+    `names` draws from that distribution of the knowledge base, which is learned. Choices are
+    split on in the order of their making, but for those in the mask `unordered`.
     """
 
     def __init__(self, length: int, n_labels: int) -> None:
         self.length = length
         self.sizes = [n_labels] * length
         self.priors: dict[int, Sequence[float]] = {}
+        self.names: dict[int, str] = {}
+        self.unordered = 0
+        self.chances: dict[Expr, tuple[float, int]] = {}
         self.memo: dict[Hashable, Any] = {}
         self.budget = float("inf")
         self._nodes: dict[Hashable, Expr] = {}
@@ -92,11 +100,25 @@ class Pool:
         if self.budget < 0:
             raise LimitError("the compiler's work limit was reached")
 
-    def choice(self, prior: Sequence[float]) -> Value:
+    def choice(self, prior: Sequence[float], name: str | None = None) -> Value:
         """Add a random variable that is `i` with probability `prior[i]`."""
+        if name is not None:
+            self.names[len(self.sizes)] = name
         self.priors[len(self.sizes)] = prior
         self.sizes.append(len(prior))
         return self.table(len(self.sizes) - 1, range(len(prior)))
+
+    @contextlib.contextmanager
+    def reweighed(self, priors: Mapping[str, Sequence[float]]) -> Iterator[None]:
+        """Give the named choices other priors for a while."""
+        before = self.priors, self.chances
+        if self.names:
+            self.priors = self.priors | {i: priors[name] for i, name in self.names.items()}
+            self.chances = {}
+        try:
+            yield
+        finally:
+            self.priors, self.chances = before
 
     def table(self, variable: int, values: Iterable[Any]) -> Value:
         """Return the value that is `values[i]` when `variable` is `i`."""
@@ -194,6 +216,47 @@ def variable_of(value: Expr) -> int:
     return (value.support & -value.support).bit_length() - 1
 
 
+def first_choice(value: Expr, among: int = -1) -> int:
+    """Return the variable to split on first, `among` a mask of them.
+
+    Of unordered ones it is that which is mentioned most, since it decides which others matter.
+    """
+    support = value.support & among
+    unordered = support & value.pool.unordered
+    if unordered.bit_count() < 2:
+        support = unordered or support
+        return (support & -support).bit_length() - 1
+    mentions, queue, best = {value: 1}, [(-value.serial, value)], Counter[int]()
+    while queue:
+        node = heapq.heappop(queue)[1]
+        if node.op is table_op:
+            best[variable_of(node)] += mentions[node]
+        for place, arg in enumerate(node.args):
+            if type(arg) is Expr and arg.support & unordered:
+                if arg not in mentions:
+                    heapq.heappush(queue, (-arg.serial, arg))
+                times = len(node.args) if node.op is pick_op and place == 0 else 1
+                mentions[arg] = mentions.get(arg, 0) + times * mentions[node]
+    return max(sorted(best), key=best.__getitem__)
+
+
+def pick(index: Value, options: Sequence[Value]) -> Value:
+    """Return `options[index]`, for options that are symbolic themselves."""
+    if type(index) is not Expr:
+        return options[index]
+    if is_table(index) and len(used := sorted(set(index.data))) < len(options):
+        index, options = zip_tables(used.index, (index,)), [options[i] for i in used]
+    kind = common_kind(set(map(kind_of, options)))
+    lows, highs = zip(*map(bounds, options), strict=True) if kind <= Kind.INT else ([0], [0])
+    index.pool.spend(len(options) // 2)
+    return index.pool.node(pick_op, (index, *options), None, kind, min(lows), max(highs))
+
+
+def pick_op(node: Expr, args: Sequence[Value]) -> Value:
+    """Rebuild a pick."""
+    return pick(args[0], args[1:])
+
+
 def zip_tables(function: Callable[..., Any], args: Sequence[Value]) -> Value:
     """Apply `function` label by label. Needs `on_one_variable(args)`."""
     first = next(arg for arg in args if type(arg) is Expr)
@@ -256,9 +319,9 @@ def _scaled_probability(condition: Value) -> tuple[float, int]:
     """Return a probability as `math.frexp` does, but with no bound on the exponent."""
     if type(condition) is not Expr:
         return math.frexp(condition)
-    pool, key = condition.pool, (probability, condition)
-    if key not in pool.memo:
-        variable = variable_of(condition)
+    pool = condition.pool
+    if condition not in pool.chances:
+        variable = first_choice(condition)
         prior = pool.priors[variable]
         terms = []
         for weight, rest in zip(prior, cofactors(condition, variable, len(prior), {}), strict=True):
@@ -267,5 +330,5 @@ def _scaled_probability(condition: Value) -> tuple[float, int]:
                 terms.append((a * b, i + j))
         top = max((exponent for mantissa, exponent in terms if mantissa), default=0)
         total, shift = math.frexp(sum(math.ldexp(m, exponent - top) for m, exponent in terms))
-        pool.memo[key] = total, top + shift
-    return pool.memo[key]
+        pool.chances[condition] = total, top + shift
+    return pool.chances[condition]

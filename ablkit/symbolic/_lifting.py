@@ -21,6 +21,7 @@ from ._expr import (
     is_table,
     kind_of,
     on_one_variable,
+    pick_op,
     variable_of,
     zip_tables,
 )
@@ -51,10 +52,11 @@ def _list_values(value: Expr) -> Sequence[Any] | None:
         step = abs(split(value)[1])
         few = (value.hi - value.lo) // step < MAX_VALUES
         return range(value.lo, value.hi + 1, step) if few else None
-    if value.op is ite_op:
-        then, otherwise = values_of(value.args[1]), values_of(value.args[2])
-        if then is not None and otherwise is not None and len(then) + len(otherwise) <= MAX_VALUES:
-            return distinct((*then, *otherwise))
+    if value.op in (ite_op, pick_op):
+        options = [values for values in map(values_of, value.args[1:]) if values is not None]
+        if len(options) == len(value.args) - 1:
+            listed = distinct(itertools.chain.from_iterable(options))
+            return listed if len(listed) <= MAX_VALUES else None
     return None
 
 

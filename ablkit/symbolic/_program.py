@@ -10,9 +10,19 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
-from ._expr import Expr, Value, cofactors, distinct, probability, table_op, variable_of
+from ._expr import (
+    Expr,
+    Value,
+    cofactors,
+    distinct,
+    first_choice,
+    probability,
+    table_op,
+    variable_of,
+)
 from ._lifting import equal, same
 from ._logic import all_, and_, and_op, any_, ite_op, or_
 
@@ -60,15 +70,21 @@ class Program:
         real engine answers for those sequences.
     reason
         The place in the rules where that happened, and why.
+    given
+        A condition on random choices alone, on which all probabilities are conditioned.
     """
 
     answers: tuple[tuple[Value, Value], ...] = ()
     opaque: Value = False
     reason: str = ""
+    given: Value = True
 
     @classmethod
     def of(
-        cls, answers: Sequence[tuple[Value, Value]], lost: Sequence[tuple[Value, Reason | str]]
+        cls,
+        answers: Sequence[tuple[Value, Value]],
+        lost: Sequence[tuple[Value, Reason | str]],
+        given: Value = True,
     ) -> Program:
         """Build a program from its answers, and each opaque condition with its reason.
 
@@ -77,7 +93,7 @@ class Program:
         reasons = [why if isinstance(why, Reason) else Reason(why) for _, why in lost]
         first = min(reasons, key=lambda reason: reason.raises, default="")
         kept = tuple(answer for answer in answers if answer[0] is not False)
-        return cls(kept, any_(condition for condition, _ in lost), str(first))
+        return cls(kept, any_(condition for condition, _ in lost), str(first), given)
 
     @property
     def targets(self) -> list[Value]:
@@ -86,6 +102,15 @@ class Program:
 
     def evaluate(self, codes: Sequence[int]) -> dict[Any, Any] | None:
         """Return the targets of one sequence with their probabilities; None if opaque."""
+        conditions = self.conditions(codes)
+        if conditions is None:
+            return None
+        whole = probability(self.given)
+        chances = {target: probability(condition) for target, condition in conditions.items()}
+        return {target: _ratio(chance, whole) for target, chance in chances.items() if chance > 0}
+
+    def conditions(self, codes: Sequence[int]) -> dict[Any, Value] | None:
+        """Return the targets of one sequence, each with the random choices that give it."""
         memo: dict[Expr, Any] = {}
 
         def fix(value: Value) -> Value:
@@ -101,8 +126,12 @@ class Program:
                 for condition, target in _outcomes(fix(value)):
                     both = and_(guard, condition)
                     conditions[target] = or_(conditions.get(target, False), both)
-        chances = {target: probability(condition) for target, condition in conditions.items()}
-        return {target: chance for target, chance in chances.items() if chance > 0}
+        return {target: and_(condition, self.given) for target, condition in conditions.items()}
+
+
+def _ratio(part: float | Fraction, whole: float | Fraction) -> float | Fraction:
+    """Divide probabilities, either of which may be too small for a float."""
+    return part / whole if type(part) is type(whole) else Fraction(part) / Fraction(whole)
 
 
 def _substitute(value: Value, codes: Sequence[int], memo: dict[Expr, Any]) -> Value:
@@ -131,7 +160,7 @@ def _outcomes(value: Value) -> list[tuple[Value, Any]]:
         return [(all_(c for c, _ in row), tuple(x for _, x in row)) for row in rows]
     remainders = [value]
     while symbolic := [rest for rest in remainders if type(rest) is Expr]:
-        variable = min(map(variable_of, symbolic))
+        variable = min(map(first_choice, symbolic))
         size, memo = value.pool.sizes[variable], {}  # type: ignore[var-annotated]
         remainders = list(
             distinct(x for r in remainders for x in cofactors(r, variable, size, memo))

@@ -92,11 +92,16 @@ class Batch:
         """`spaces`, if they have been asked for. A selector with a budget of queries never does."""
         return self._built[0] if self._built else None
 
-    def _build_spaces(self) -> SpaceBatch:
+    @cached_property
+    def weighted_observations(self) -> Observations:
+        """`observations`, with each world weighted by what the rest of the group says of it."""
         observed = self.observations
         if observed.n_worlds > 1 and observed.log_priors is None:
-            observed = observed.weighted(self._world_priors())
-        spaces = observed.spaces(self.log_proba, self.allowed, rng=self.rng)
+            return observed.weighted(self._world_priors())
+        return observed
+
+    def _build_spaces(self) -> SpaceBatch:
+        spaces = self.weighted_observations.spaces(self.log_proba, self.allowed, rng=self.rng)
         return spaces if self.refine is None else self.refine(spaces)
 
     def fading(self, until: float) -> float:

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray as Array
 
+from ._counting import Counts, after_round, after_step
 from ._data import Instances
 from ._interfaces import Batch, Phase, Selector, Task
 from ._learner import Learner, Lesson
@@ -45,6 +46,7 @@ class Run:
     step: int = 0
     history: list[Row] = field(default_factory=list)
     stopped: bool = False
+    counts: Counts = field(default_factory=dict)
 
     def steps(self) -> Iterator[Row | None]:
         """Train. Yields None after each step, and a row of history after each epoch."""
@@ -55,6 +57,7 @@ class Run:
                     batch = phase.narrow(self._abduction_spaces(index, log_proba))
                     selector = WarmUp() if self._is_warming_up else self.selector
                     labels = phase.supervise(selector, batch)
+                    self._reweigh_rules(batch)
                     self._learn(index, batch, labels)
                     yield None
             self._refit_model()
@@ -105,6 +108,15 @@ class Run:
         if recipe.steps_before + self.step < recipe.balanced_steps:
             return batch.balanced()
         return recalibrated(batch, examples.data.n_concepts) if recipe.in_rounds else batch
+
+    def _reweigh_rules(self, batch: Batch) -> None:
+        if not self.examples.kb.open_distributions:
+            return
+        if self.recipe.in_rounds:
+            kb = after_round(batch)
+        else:
+            kb, self.counts = after_step(batch, self.counts, self.recipe.steps_before + self.step)
+        self._use(self.examples.reweighed(kb))
 
     def _learn(self, index: Array, batch: Batch, labels: Array) -> None:
         labels = np.asarray(labels, np.float64)
@@ -221,13 +233,16 @@ class Run:
     def get_state(self) -> dict[str, Any]:
         """Return where the run stands. A search's memory is not kept, here or there."""
         self.examples.observations.forget()
+        kb = self.examples.kb
         return {
             "perception": self.learner.get_state(),
             "selector": self.selector.get_state(),
             "schedule": {"current": self.schedule.current, "records": self.schedule.records},
             "history": self.history,
             "stopped": self.stopped,
-            "kb": self.examples.kb if self.examples.kb.learnable else None,
+            "kb": kb if kb.learnable else None,
+            "probabilities": {name: d.probabilities for name, d in kb.open_distributions.items()},
+            "counts": self.counts,
         }
 
     def set_state(self, state: dict[str, Any]) -> None:
@@ -240,3 +255,6 @@ class Run:
         self.step = len(self.history) * self.schedule.per_epoch
         if state["kb"] is not None:
             self._use(self.examples.with_rules(state["kb"]))
+        if state.get("probabilities"):
+            self.counts = state["counts"]
+            self._use(self.examples.reweighed(self.examples.kb.reweighed(state["probabilities"])))

@@ -91,6 +91,11 @@ class TrainingSet:
             raise ValueError(
                 "groups says which examples share unknown facts, but the knowledge base has none."
             )
+        if data.groups is not None and kb.draws_facts:
+            raise ValueError(
+                f"groups needs unknown facts with at most {kb.limits.worlds:,} joint values, so "
+                "that they can be listed for each group. Raise Limits.worlds, or leave groups out."
+            )
         names = data.groups or [None] * len(data)
         self.group_names = list(dict.fromkeys(names))
         numbers = {name: number for number, name in enumerate(self.group_names)}
@@ -103,6 +108,12 @@ class TrainingSet:
         other = copy.copy(self)
         other.kb = kb
         other.observations = kb.observe(self.targets, self.data.lengths, self.data.contexts)
+        return other
+
+    def reweighed(self, kb: KnowledgeBase) -> TrainingSet:
+        """Return the same examples and spaces under a `reweighed` copy of the knowledge base."""
+        other = copy.copy(self)
+        other.kb, other.observations = kb, self.observations.under(kb)
         return other
 
     def allowed(self, index: Array) -> Array | None:

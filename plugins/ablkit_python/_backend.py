@@ -13,9 +13,10 @@ from ablkit import symbolic as sym
 from ablkit.exceptions import KnowledgeError
 
 from ._digest import Survey
+from ._facts import as_keywords, paths_of
 from ._fitting import fit_params
 from ._state import is_plain
-from ._tracing import UNKNOWN, trace
+from ._tracing import UNKNOWN, Table, trace
 from ._watchdog import Overrun, Watch
 
 
@@ -30,11 +31,14 @@ class PythonKB(KnowledgeBase):
     function
         The rules.
     labels, **options
-        As for `KnowledgeBase`. Unknown facts are passed as keyword arguments.
+        As for `KnowledgeBase`. Unknown facts are passed as keyword arguments. Those named
+        "table[0, 1]" and so on make up the dict `table`.
     params
         Starting values of numeric keyword arguments, which are refitted by least
         squares after each epoch.
     """
+
+    params: dict[str, Any] = {}  # noqa: RUF012
 
     def __init__(
         self,
@@ -52,8 +56,9 @@ class PythonKB(KnowledgeBase):
         self.params = dict(params or {})
         # The rules may read the attributes of these, and call their methods.
         self._objects = [label for label in self.labels if not is_plain(label)]
+        self._paths = paths_of(function, self.unknown)
         self._needs_context, self._takes_context = _context_use(
-            function, {*self.params, *self.unknown}
+            function, {*self.params, *(path[0] for path in self._paths.values())}
         )
         if self.params and self.matcher.noise is None:
             raise ValueError(
@@ -67,7 +72,7 @@ class PythonKB(KnowledgeBase):
 
     def solve(self, sequences: Sequence[list[Any]], contexts: Sequence[Any]) -> list[Answers]:
         """Call the function on each sequence."""
-        function, keywords = self.function, self.params | self.facts
+        function, keywords = self.function, self.params | as_keywords(self._paths, self.facts)
         answers: list[Answers] = []
         watch = Watch(answers, self.limits)
         try:
@@ -102,7 +107,8 @@ class PythonKB(KnowledgeBase):
 
     def trace(self, pool: sym.Pool, labels: list[sym.Value], context: Any) -> sym.Program:
         """Interpret the function's bytecode on symbolic labels."""
-        keywords = self.params | self.facts | dict.fromkeys(self.unknown, UNKNOWN)
+        facts = self.facts | dict.fromkeys(self.unknown, UNKNOWN) | self.drawn_facts(pool)
+        keywords = self.params | as_keywords(self._paths, facts, Table if self.unknown else dict)
         return trace(pool, self.function, labels, list(self._extra(context)), keywords)
 
     @property

@@ -13,7 +13,7 @@ from ablkit import symbolic as sym
 from ablkit.exceptions import UnsupportedError
 
 from ._operations import Operations
-from ._state import SETS, VIEW, Joined, Map, Ref, Seq, Value, choose, is_constant, present
+from ._state import SETS, VIEW, Joined, Map, Ref, Seq, Value, choose, is_constant, is_plain, present
 from ._trace import RaisesError
 from ._types import MAPPINGS
 
@@ -80,9 +80,20 @@ def _items_of(content: Map) -> tuple[sym.Item, ...]:
     return tuple(content.entries.values())
 
 
+def _holds_facts(ops: Operations, content: Map) -> bool:
+    """Tell whether a dict is a table of unknown facts that are drawn, and of constants."""
+    return bool(ops.pool.unordered) and all(
+        there is True and (x.support & ops.pool.unordered if type(x) is sym.Expr else is_plain(x))
+        for there, x in _items_of(content)
+    )
+
+
 def _look_up(ops: Operations, ref: Ref, content: Map, key: Value) -> Value:
     if content.kind is dict and not is_constant(key) and is_constant(_items_of(content)):
         return get_item(ops, {k: x for k, (there, x) in content.entries.items() if there}, key)
+    if content.kind is dict and _holds_facts(ops, content):
+        places = {k: place for place, k in enumerate(content.entries)}
+        return sym.pick(get_item(ops, places, key), [x for _, x in _items_of(content)])
     guard, value = content.entries.get(ops.constant(key), (False, 0))
     if content.kind is dict:
         ops.unless(sym.not_(guard), KeyError)
@@ -217,6 +228,10 @@ def _get(ops: Operations, ref: Ref, key: Value, default: Value = None) -> Value:
     if is_constant((_items_of(content), default)):
         entries = {k: x for k, (there, x) in content.entries.items() if there}
         return ops.lifted(lambda k: entries.get(k, default), key)
+    if is_plain(default) and _holds_facts(ops, content):
+        places = {k: place for place, k in enumerate(content.entries)}
+        place = ops.lifted(lambda k: places.get(k, len(places)), key)
+        return sym.pick(place, [*(x for _, x in _items_of(content)), default])
     guard, value = content.entries.get(ops.constant(key), (False, None))
     if type(guard) is sym.Expr:
         return choose([(guard, value), (True, default)])

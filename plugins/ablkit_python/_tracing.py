@@ -19,6 +19,10 @@ from ._state import Array, Map, Marker, Seq, State, Value, present
 UNKNOWN = Marker("an unknown fact is used")
 
 
+class Table(dict):
+    """Unknown facts by key, which may be symbolic."""
+
+
 def trace(
     pool: sym.Pool,
     function: Callable[..., Any],
@@ -29,6 +33,7 @@ def trace(
     """Run `function(labels, *args, **keywords)` symbolically. Only `LimitError` is raised."""
     interpreter, start = Interpreter(pool), State(True, {}, {}, [])
     sequence = start.new(Seq(list, present(_instance(start, label) for label in labels)))
+    keywords = {name: _traced(start, value) for name, value in keywords.items()}
     answers: list[sym.Item] = []
     ends: list[State] = []
     with _or_lose(interpreter, True):
@@ -47,6 +52,12 @@ def _instance(state: State, label: Value) -> Value:
     if type(label) is not dict:
         return label
     return state.new(Map(dict, dict(zip(label, present(label.values()), strict=True))))
+
+
+def _traced(state: State, value: Any) -> Value:
+    if type(value) is not Table:
+        return value
+    return state.new(Map(dict, {key: (True, _traced(state, x)) for key, x in value.items()}))
 
 
 @contextlib.contextmanager

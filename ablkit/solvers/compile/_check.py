@@ -63,7 +63,7 @@ def check_programs(
 
 def check_members(engine: Engine, goals: Sequence[Goal], roots: Array) -> None:
     """Compare diagrams with the engine on their own members, and on near misses."""
-    rng, store, length = np.random.default_rng(0), engine.store, engine.length
+    rng, store, length = np.random.default_rng(0), engine.weighed_store(), engine.length
     n_edges = len(Graph.gather(store, roots.max(keepdims=True), np.zeros(1, np.int64)).source)
     count = min(_n_samples(engine) // 2, 2 + _CHECKED_EDGES // (1 + n_edges))
     picks = np.linspace(0, len(goals) - 1, count).astype(int)

@@ -3,6 +3,11 @@
 The compiler fixes one position at a time. What remains of an expression is simplified
 as it is built, so dead remainders vanish and equal ones become one node, across targets
 too. The variable order is chosen by racing the candidates on a few roots.
+
+Random choices are summed out into the weights of edges. If that can wait until all positions are
+fixed, each sequence is one path. Where the remainders would then be too many, as with a choice
+at every position, each choice is summed out as soon as it has acted. A label may then lead to
+several nodes, and a sequence weighs the sum of its paths.
 """
 
 from __future__ import annotations
@@ -10,7 +15,8 @@ from __future__ import annotations
 import heapq
 import math
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray as Array
@@ -18,11 +24,12 @@ from numpy.typing import NDArray as Array
 from ablkit import symbolic as sym
 from ablkit.exceptions import LimitError
 from ablkit.knowledge import KnowledgeBase, Limits
-from ablkit.spaces import EMPTY, Store
+from ablkit.spaces import EMPTY, LogWeights, Store, offsets_of, spans
 
+from .._choices import Summation, last_summation
 from .._transitions import Step, Transitions
 from ._equation import expand_equations
-from ._ordering import candidate_orders
+from ._ordering import candidate_orders, choices_due
 
 _TRIAL_ROOTS = 4
 _EXPRESSIONS_PER_NODE = 2
@@ -30,26 +37,47 @@ _EXPRESSIONS_PER_NODE = 2
 _SETTLED = 50_000
 """The work on a layer after which the mean cost of its nodes is trusted."""
 
+_LATE_SUMS_FIRST = 100_000
+"""The work for which orders that sum all choices out at the end have the race to themselves."""
+
 
 class TrialLimitError(LimitError):
     """Even the few trial roots passed a limit."""
 
 
+class _Sums(NamedTuple):
+    """What makes weights, and the summation that follows the last position."""
+
+    arithmetic: LogWeights
+    last: Summation
+
+
 def compile_into(
-    store: Store, pool: sym.Pool, values: Sequence[sym.Value], kb: KnowledgeBase, cap: float
+    store: Store,
+    pool: sym.Pool,
+    values: Sequence[sym.Value],
+    kb: KnowledgeBase,
+    cap: float,
+    given: sym.Value = True,
 ) -> Array:
     """Compile conditions or log weights, and return their roots in `store`.
 
     Raises `LimitError` past the knowledge base's limits, or once `cap` steps of work are spent.
     """
     roots = np.full(len(values), EMPTY)
-    for indices, diagram in expand(pool, values, range(pool.length), kb.limits, cap):
+    sums = _Sums(store.arithmetic, last_summation(store.arithmetic, given))
+    for indices, diagram in expand(pool, values, range(pool.length), kb.limits, cap, sums):
         roots[indices] = diagram.stored(store, kb.domains(pool.length))
     return roots
 
 
 def expand(
-    pool: sym.Pool, roots: Sequence[sym.Value], positions: Sequence[int], limits: Limits, cap: float
+    pool: sym.Pool,
+    roots: Sequence[sym.Value],
+    positions: Sequence[int],
+    limits: Limits,
+    cap: float,
+    sums: _Sums | None = None,
 ) -> Iterator[tuple[list[int], Transitions]]:
     """Yield indices into `roots`, with the diagram of those roots over `positions`."""
     equations: dict[sym.Expr, dict[int, int]] = {}
@@ -63,11 +91,17 @@ def expand(
     for body, totals in equations.items():
         yield list(totals), expand_equations(body, list(totals.values()), positions, limits.nodes)
     if general:
-        yield general, _compile(pool, [roots[index] for index in general], positions, limits, cap)
+        sums = sums or _Sums(LogWeights(), last_summation(LogWeights()))
+        yield general, _compile(pool, [roots[i] for i in general], positions, limits, cap, sums)
 
 
 def _compile(
-    pool: sym.Pool, roots: list[sym.Value], positions: Sequence[int], limits: Limits, cap: float
+    pool: sym.Pool,
+    roots: list[sym.Value],
+    positions: Sequence[int],
+    limits: Limits,
+    cap: float,
+    sums: _Sums,
 ) -> Transitions:
     different = list(dict.fromkeys(root for root in roots if type(root) is sym.Expr))
     few = len(different) <= _TRIAL_ROOTS
@@ -75,9 +109,15 @@ def _compile(
     patience, expressions = pool.budget - limits.early_work, len(pool)
     sample = roots if few else different[:: len(different) // _TRIAL_ROOTS][:_TRIAL_ROOTS]
     runs = [
-        _Run(pool, sample, order, limits.nodes, patience)
+        _Run(pool, sample, order, limits.nodes, patience, sums)
         for order in candidate_orders(sample, positions)
     ]
+    if any(root.support >> pool.length for root in different):
+        runs += [
+            replace(run, sums_early=True)
+            for run in runs
+            if any(choices_due(sample, run.order)[:-1])
+        ]
     try:
         winner, trial = _race(runs)
     except LimitError as error:
@@ -91,12 +131,16 @@ def _compile(
         pool.budget = min(limits.work + 4 * winner.work * len(different) / _TRIAL_ROOTS, cap)
         patience = -math.inf
     # Otherwise only sharing that the trial did not show can save it, within the trial's budget.
-    return _race([_Run(pool, roots, trial.order, max_nodes, patience)])[1]
+    return _race([_Run(pool, roots, trial.order, max_nodes, patience, sums, winner.sums_early)])[1]
 
 
 def _race(runs: list[_Run]) -> tuple[_Run, Transitions]:
     """Advance the run that has cost least, until one ends. The first gets a head start."""
-    queue = [(0.0, index, run.steps()) for index, run in enumerate(runs)]
+
+    def cost(index: int) -> float:
+        return runs[index].work * (3 if index else 1) + _LATE_SUMS_FIRST * runs[index].sums_early
+
+    queue = [(cost(index), index, run.steps()) for index, run in enumerate(runs)]
     while True:
         _, index, steps = queue[0]
         run, before = runs[index], runs[index].pool.budget
@@ -110,7 +154,7 @@ def _race(runs: list[_Run]) -> tuple[_Run, Transitions]:
                 raise
         else:
             run.work += before - run.pool.budget
-            heapq.heapreplace(queue, (run.work * (3 if index else 1), index, steps))
+            heapq.heapreplace(queue, (cost(index), index, steps))
 
 
 @dataclass
@@ -127,6 +171,8 @@ class _Run:
     order: Sequence[int]
     max_nodes: float
     patience: float
+    sums: _Sums
+    sums_early: bool = False
     work: float = 0.0
     expanded: int = 0
 
@@ -135,6 +181,7 @@ class _Run:
         pool, states = self.pool, _States()
         root_ids = np.array([states[root] for root in self.roots])
         steps: list[Step] = []
+        due = choices_due(self.roots, self.order)[:-1] if self.sums_early else []
         for depth, position in enumerate(self.order):
             current, states = states.remainders(), _States()
             if self.expanded + len(current) > self.max_nodes:
@@ -154,8 +201,31 @@ class _Run:
                         width = len(current) * min(1.0, len(states) / count)
                         self._check(rate * (len(current) - count), rate * width * later / 2)
             steps.append(Step.of_table(position, np.array(layer, np.int32).reshape(-1, size)))
-        weights = np.array([*map(_log_weight, states.remainders())])
-        return Transitions(root_ids, steps, weights)
+            if depth < len(due) and due[depth]:
+                steps[-1], states = yield from self._summed(steps[-1], states, due[depth])
+        weights = []
+        for state in states.remainders():
+            outcomes = yield from self.sums.last.steps(state)
+            weights.append(outcomes.get(True, -math.inf))
+        return Transitions(root_ids, steps, np.array(weights))
+
+    def _summed(
+        self, step: Step, states: _States, choices: int
+    ) -> Generator[None, None, tuple[Step, _States]]:
+        """Sum choices out of the states that a step leads to, with an edge for each outcome."""
+        summation, later = Summation(self.sums.arithmetic, choices), _States()
+        children, weights, sizes = [], [], []
+        for state in states.remainders():
+            outcomes = yield from summation.steps(state)
+            children += [later[rest] for rest in outcomes]
+            weights += outcomes.values()
+            sizes.append(len(outcomes))
+        copies = np.array(sizes, np.int64)[step.children]
+        self.pool.spend(int(copies.sum()) // 4)
+        picks = spans(offsets_of(sizes)[step.children], copies)
+        edges = step.nodes.repeat(copies), step.labels.repeat(copies)
+        ends = np.array(children, np.int32)[picks], np.array(weights)[picks]
+        return Step(step.position, step.width, *edges, *ends), later
 
     def _check(self, this_layer: float, later_layers: float) -> None:
         left = self.pool.budget - this_layer
@@ -177,10 +247,6 @@ class _States(dict):
 
     def remainders(self) -> list[sym.Value]:
         return list(self)
-
-
-def _log_weight(state: sym.Value) -> float:
-    return state if type(state) is float else sym.log_probability(state)
 
 
 def _forecast(trial: Transitions, n_roots: int) -> float:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+import itertools
 from collections.abc import Iterator, Sequence
 
 from ablkit import symbolic as sym
@@ -27,6 +29,23 @@ def candidate_orders(roots: Sequence[sym.Value], positions: Sequence[int]) -> li
     if max(place.values()) > 10 * len(place):
         orders = [by_place, by_place[::-1], *orders]
     return list(dict.fromkeys(map(tuple, orders)))
+
+
+def choices_due(roots: Sequence[sym.Value], order: Sequence[int]) -> list[int]:
+    """Return for each position of an order the random choices to sum out after it, as a mask.
+
+    A choice is due once the positions are fixed of some expression in which it first meets any.
+    """
+    positions = sum(1 << position for position in order)
+    fixed = list(itertools.accumulate(1 << position for position in order))
+    due = [0] * len(order)
+    for node in _walk(roots):
+        if own := node.support & positions:
+            for arg in node.args:
+                if type(arg) is sym.Expr and not arg.support & positions:
+                    depth = bisect.bisect(fixed, False, key=lambda mask: own & mask == own)
+                    due[depth] |= arg.support
+    return due
 
 
 def _walk(roots: Sequence[sym.Value]) -> Iterator[sym.Expr]:

@@ -15,11 +15,11 @@ from ablkit.spaces import EMPTY, Diagram
 
 from .._engine import Engine
 from .._goal import Case, Goal
-from .._solver import DisagreementError, LostTrackError, Solver, TooLargeError
+from .._solver import DisagreementError, LostTrackError, Solver, TooLargeError, symbolic_work
 from .._table import Region, Tables
 from . import _check
 from ._expansion import TrialLimitError, compile_into
-from ._tracer import Tracer, symbolic_work
+from ._tracer import Tracer
 
 Programs = Mapping[Case, sym.Program]
 
@@ -41,6 +41,7 @@ class Compile(Solver):
     """Exact for rules that the front end follows, and that have a small diagram."""
 
     participle = "compiled"
+    learns = True
 
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
@@ -86,8 +87,10 @@ class Compile(Solver):
         return np.array(list(map(self.engine.store.unite, both)))
 
     def _refuse_the_unmodelled(self, programs: Programs, lost: str | None) -> None:
-        random = bool(self._tracer.pool.priors)
-        if all(p.opaque is True for p in programs.values()) or (lost is not None and random):
+        pool = self._tracer.pool
+        random = len(pool.priors) > len(self.kb.drawn_facts(pool))
+        is_weighed = random or self.engine.store.circuit is not None
+        if all(p.opaque is True for p in programs.values()) or (lost is not None and is_weighed):
             raise LostTrackError(lost)
         tuples = any(tuple in map(type, program.targets) for program in programs.values())
         if self.kb.matcher.is_soft and (random or tuples):
@@ -125,8 +128,10 @@ class Compile(Solver):
                 for case, target in goals:
                     program, pool.budget = programs[case], kb.limits.work
                     match = kb.matcher.condition(program.answers, target)
-                    conditions.append(sym.ite(program.opaque, nothing, match))
-                return compile_into(self.engine.store, pool, conditions, kb, cap)
+                    is_void = sym.or_(program.opaque, sym.not_(program.given))
+                    conditions.append(sym.ite(is_void, nothing, match))
+                given = programs[goals[0].case].given  # It is alike in all contexts.
+                return compile_into(self.engine.store, pool, conditions, kb, cap, given)
             except LimitError as error:
                 why = str(error) if cap == math.inf else "a table is cheaper than compiling"
                 hopeless = cap < math.inf or type(error) is TrialLimitError

@@ -2,46 +2,26 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray as Array
 
 from ablkit import symbolic as sym
-from ablkit.exceptions import KnowledgeError, LimitError, UnsupportedError
-from ablkit.knowledge import Answers
+from ablkit.knowledge import Answers, KnowledgeBase
 from ablkit.spaces import DiagramBatch, Graph, Store, spans
 
 from .._engine import Engine
 from .._goal import Case
-from .._solver import DeclinedError, LostTrackError, TooLargeError
+from .._solver import DeclinedError, symbolic_work
 from .._table import Region, Tables
 from . import _check
 from ._expansion import compile_into
 
 _KEPT_EXPRESSIONS = 300_000
 """A pool with more expressions is dropped after use, since tracing again is cheaper."""
-
-
-@contextlib.contextmanager
-def symbolic_work() -> Iterator[None]:
-    """Give symbolic work its deep recursion, and let any failure in it decline the route."""
-    try:
-        with sym.deep_recursion():
-            yield
-    except (DeclinedError, KnowledgeError):
-        raise
-    except LimitError as error:
-        raise TooLargeError(str(error)) from None
-    except RecursionError:
-        raise TooLargeError("the rules nest too deeply") from None
-    except UnsupportedError as error:
-        raise LostTrackError(str(error)) from None
-    except Exception as error:
-        raise LostTrackError(f"the front end failed with {error!r}") from None
 
 
 class Tracer:
@@ -56,6 +36,7 @@ class Tracer:
         domains = self._engine.domains
         self.pool = sym.Pool(len(domains), len(self._kb.labels))
         self.pool.sizes[:] = map(len, domains)
+        self._kb.drawn_facts(self.pool)  # They are the variables next after the positions.
         self._programs: dict[Case, sym.Program] = {}
 
     def tidy(self) -> None:
@@ -89,11 +70,15 @@ class Tracer:
         self.pool.budget = self._kb.limits.work
         return {case: self._programs[case] for case in cases}
 
-    def answers(self, cases: Sequence[Case], codes: Array) -> list[Answers | None]:
+    def answers(
+        self, kb: KnowledgeBase, cases: Sequence[Case], codes: Array
+    ) -> list[Answers | None]:
         """Answer sequences from the checked traces; None where only the engine can."""
         try:
             programs = self.programs(cases)
-            return self._evaluate([programs[case] for case in cases], codes)
+            priors = {name: each.probabilities for name, each in kb.open_distributions.items()}
+            with self.pool.reweighed(priors):
+                return self._evaluate([programs[case] for case in cases], codes)
         except DeclinedError:
             return [None] * len(cases)
 
@@ -118,7 +103,7 @@ class Tracer:
             domains = enumerate(self._engine.domains)
             pool.memo[Tracer] = [pool.table(i, kb.decode(domain)) for i, domain in domains]
         labels = pool.memo[Tracer]
-        if kb.unknown:
+        if kb.unknown and not kb.draws_facts:
             # One trace serves every world, if the facts matter for few sequences.
             shared = case._replace(world=-1)
             if shared not in self._programs:
@@ -128,7 +113,8 @@ class Tracer:
             if size * len(worlds) * kb.query_cost <= kb.limits.table:
                 return self._programs[shared]
         pool.budget = kb.limits.early_work
-        return worlds[case.world].trace(pool, kb.grouped(list(labels)), case.facts)
+        rules = kb if kb.draws_facts else worlds[case.world]
+        return rules.trace(pool, kb.grouped(list(labels)), case.facts)
 
     def _check(self, programs: dict[Case, sym.Program]) -> None:
         followed = {id(p): case for case, p in programs.items() if p.opaque is not True}
@@ -140,11 +126,14 @@ class Tracer:
 
     def _evaluate(self, programs: Sequence[sym.Program], codes: Array) -> list[Answers | None]:
         ranks = self._engine.ranks(codes)
+        # The engine answers under the likeliest value of each fact that is drawn.
+        beliefs = self._kb.open_distributions
+        facts = [beliefs[name].mode for name in self._kb.drawn_facts(self.pool)]
         answers: list[Answers | None] = []
         with symbolic_work():
             for program, row in zip(programs, ranks.tolist(), strict=True):
                 self.pool.budget = self._kb.limits.work
-                answers.append(program.evaluate(row))
+                answers.append(program.evaluate(row + facts))
         return answers
 
 
