@@ -32,6 +32,7 @@ X, y, Z = toy()
 EXEMPT = {
     "check_n_features_in": "the columns of X are positions, and their number may differ between examples",
     "check_n_features_in_after_fitting": "as for check_n_features_in",
+    "check_sample_weight_equivalence_on_sparse_data": "it fits on sparse rows and predicts on dense ones, which are sequences",
     "check_estimators_partial_fit_n_features": "as for check_n_features_in",
 }
 

@@ -11,8 +11,7 @@ import torch
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from skorch import NeuralNet, NeuralNetBinaryClassifier, NeuralNetClassifier, callbacks
-from skorch.dataset import Dataset, ValidSplit
-from skorch.helper import predefined_split
+from skorch.dataset import ValidSplit
 from skorch.hf import AccelerateMixin
 from torch import nn
 
@@ -167,7 +166,7 @@ class OwnBatches(NeuralNetClassifier):
         (make(iterator_valid__collate_fn=list), "iterator_valid__collate_fn"),
         (make(iterator_valid=list), "iterator_valid"),
         (make(dataset__length=3), "dataset__length"),
-        (make(train_split=predefined_split(Dataset(ROWS, CODES))), "train_split"),
+        (make(train_split=lambda data: (data, data)), "train_split"),
         (make(OwnBatches), "get_iterator"),
         (make(NeuralNetBinaryClassifier, threshold=0.3), "threshold"),
         (make(criterion=nn.MultiMarginLoss), "MultiMarginLoss"),

@@ -22,7 +22,12 @@ class Checkpoint:
     """
 
     def __init__(
-        self, params: dict[str, Any], examples: TrainingSet, labelled: Any, seeds: list[int]
+        self,
+        params: dict[str, Any],
+        examples: TrainingSet,
+        validation: TrainingSet | None,
+        labelled: Any,
+        seeds: list[int],
     ) -> None:
         from ablkit import storage
 
@@ -38,6 +43,7 @@ class Checkpoint:
             "rules": _digest_rules(params["kb"], trusted),
             "parameters": _digest_parameters(params, trusted),
             "data": _digest_data(examples, labelled),
+            "validation data": validation and _digest_data(validation, None),
         }
         if self.path.exists():
             self._saved = saved = storage.read(self.path, "checkpoint", trusted)
@@ -89,15 +95,11 @@ def _digest_parameters(params: dict[str, Any], named: list[Any]) -> str:
 
 
 def _digest_data(examples: TrainingSet, labelled: Any) -> str:
-    import torch
-
     data = examples.data
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)  # A Dataset may augment at random.
-        rows = [_digest_values(data.instances(chunk).values) for chunk in data.chunks()]
+    rows = [_digest_values(data.instances(chunk).values) for chunk in data.chunks()]
     if labelled is not None:
         rows += [_digest_values(labelled.instances.values), _digest_values(labelled.labels)]
-    facts = [examples.targets, data.contexts, data.groups]
+    facts = [examples.targets, examples.weights, data.contexts, data.groups]
     return fingerprint([rows, joblib.hash([data.lengths, examples.known, facts])])
 
 

@@ -30,7 +30,7 @@ from ._fitted import (
     labels_by_example,
     target_kinds,
 )
-from ._fitting import Earlier, Fit
+from ._fitting import Earlier, Fit, Supervision
 from ._prediction import posterior_of
 from ._targets import FEW_TARGETS, few_targets
 
@@ -172,7 +172,15 @@ class AbductiveEstimator(BaseEstimator):
     # Training
 
     def fit(
-        self, X: Any, y: Any, concepts: Any = None, labelled: tuple[Any, Any] | None = None
+        self,
+        X: Any,
+        y: Any,
+        concepts: Any = None,
+        labelled: tuple[Any, Any] | None = None,
+        *,
+        sample_weight: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
     ) -> Self:
         """Learn from examples and their targets.
 
@@ -189,29 +197,45 @@ class AbductiveEstimator(BaseEstimator):
             attributes, a row holds a dict for each instance.
         labelled
             Instances that belong to no example, and their labels.
+        sample_weight
+            How often each example is trained on, relative to the others in this call.
+        X_val, y_val
+            Examples to validate on after each epoch, in place of `validation_fraction`.
         """
-        return self._train(X, y, concepts, labelled, online=False)
+        given = Supervision(y, concepts, labelled, sample_weight, X_val, y_val)
+        return self._train(X, given, online=False)
 
     def partial_fit(
-        self, X: Any, y: Any, concepts: Any = None, labelled: tuple[Any, Any] | None = None
+        self,
+        X: Any,
+        y: Any,
+        concepts: Any = None,
+        labelled: tuple[Any, Any] | None = None,
+        *,
+        sample_weight: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
     ) -> Self:
         """Make one more pass, over these examples. The arguments are those of `fit`."""
-        return self._train(X, y, concepts, labelled, online=True)
+        given = Supervision(y, concepts, labelled, sample_weight, X_val, y_val)
+        return self._train(X, given, online=True)
 
-    def _train(self, X: Any, y: Any, concepts: Any, labelled: Any, online: bool) -> Self:
+    def _train(self, X: Any, given: Supervision, online: bool) -> Self:
         goes_on = (online or self.warm_start) and hasattr(self, "history_")
         kb, earlier = self._check_parameters(goes_on, online), None
         if goes_on:
             self._fitted.follow(self._model(None), kb, self.n_concepts)
             earlier = Earlier(self._fitted.learner, self.selector_, self.history_)
             kb = self.kb_ if kb.learnable else kb
-        data = (
-            self._fitted.read(X) if goes_on else Data(X, self.n_concepts, len(kb.labels), kb.width)
-        )
+        loading = training.loader_options(self.perception, "iterator_train")
+        if goes_on:
+            data = self._fitted.read(X, loading)
+        else:
+            data = Data(X, self.n_concepts, len(kb.labels), kb.width, loading)
         params = self.get_params(deep=False) | {
             "perception": self._model(None if goes_on else data)
         }
-        fit = Fit(params, kb, data, (y, concepts, labelled), earlier, online)
+        fit = Fit(params, kb, data, given, earlier, online)
         with training.own_generators(fit.learners[0]):
             try:
                 fit.train()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import math
 import numbers
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -87,18 +86,12 @@ class Fitted:
         }
         return kb.reweighed(learned) if learned else kb
 
-    def read(self, X: Any) -> Data:
+    def read(self, X: Any, loading: dict[str, Any] | None = None) -> Data:
         """Check that `X` is like the training data."""
-        data, layout = Data(X, self.n_concepts, len(self.kb.labels), self.kb.width), self.layout
-        if None not in (layout.columns, data.columns) and layout.columns != data.columns:
-            raise ValueError(
-                f"X has the columns {data.columns}, but the model was fitted on {layout.columns}."
-            )
-        if math.prod(data.instance_shape) != math.prod(layout.shape):
-            raise ValueError(
-                f"X has instances of shape {tuple(data.instance_shape)}, but the model was fitted "
-                f"on {tuple(layout.shape)}. For one example, pass X[:1]."
-            )
+        if loading is None:
+            loading = training.loader_options(self.template, "iterator_valid")
+        data = Data(X, self.n_concepts, len(self.kb.labels), self.kb.width, loading)
+        data.check_like(self.layout.shape, self.layout.columns, "X")
         return data
 
     def read_targets(self, y: Any, data: Data) -> list[Any]:
@@ -279,7 +272,7 @@ def induce_facts(
     if not examples.kb.unknown:
         return {}, {}
     worlds, is_grouped = examples.kb.worlds, examples.data.groups is not None
-    index = np.arange(len(examples.data))
+    index = examples.by_weight(np.arange(len(examples.data)), np.random.default_rng(0))
     if most or not is_grouped:
         index = np.random.default_rng(0).permutation(index)[: most or _INDUCED_FROM]
     batches = examples.perceive(learner, index, size=512)

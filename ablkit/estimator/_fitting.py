@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -51,6 +52,18 @@ class Earlier:
     history: list[dict[str, Any]]
 
 
+@dataclass(frozen=True)
+class Supervision:
+    """The arguments of `fit` beside `X`."""
+
+    y: Any
+    concepts: Any
+    labelled: Any
+    sample_weight: Any
+    X_val: Any
+    y_val: Any
+
+
 class Fit:
     """All that can be checked before training, and then the training.
 
@@ -63,7 +76,7 @@ class Fit:
         params: dict[str, Any],
         kb: KnowledgeBase,
         data: Data,
-        supervision: tuple[Any, Any, Any],
+        given: Supervision,
         earlier: Earlier | None,
         is_online: bool,
     ) -> None:
@@ -72,10 +85,11 @@ class Fit:
         self._selector = training.make_selector(options.selector)
         self._curriculum = training.make_curriculum(options.curriculum, options.tau)
         self.learners = [self._learner(kb, int(data.lengths.max())) for _ in range(options.n_init)]
-        y, concepts, labelled = supervision
-        self.examples = examples = TrainingSet(kb, data, y, concepts, self.learners[0])
-        self._separate = None
-        if labelled is not None:
+        self.examples = examples = TrainingSet(
+            kb, data, given.y, given.concepts, self.learners[0], given.sample_weight
+        )
+        self._validation, self._separate = self._read_validation(given.X_val, given.y_val), None
+        if (labelled := given.labelled) is not None:
             self._separate = examples.read_labelled(labelled[0], labelled[1], options.n_concepts)
         entropy = int(check_random_state(options.random_state).randint(2**31))
         rng = np.random.default_rng([entropy, len(earlier.history) if earlier else 0])
@@ -83,7 +97,9 @@ class Fit:
         self._seeds = rng.integers(2**31, size=1 + options.n_init).tolist()
         self._checkpoint = None
         if options.checkpoint is not None:
-            self._checkpoint = Checkpoint(params, examples, self._separate, self._seeds)
+            self._checkpoint = Checkpoint(
+                params, examples, self._validation, self._separate, self._seeds
+            )
             self._seeds = self._checkpoint.seeds
         self._scheduling_labels = None
         if self._curriculum is not None and self._curriculum.needs_concepts:
@@ -114,6 +130,20 @@ class Fit:
             raise ValueError("With n_init, every start would write the same skorch Checkpoint.")
         return learner
 
+    def _read_validation(self, X: Any, y: Any) -> TrainingSet | None:
+        """Check the user's own validation set, which is given to `fit` or else to a net."""
+        if (X is None) != (y is None):
+            raise ValueError("Give both X_val and y_val, or neither.")
+        kb, learner, options = self.examples.kb, self.learners[0], self._params
+        if X is None:
+            X, y = next(filter(None, (net.validation for net in learner.nets)), (None, None))
+        if X is None:
+            return None
+        loading = training.loader_options(options.perception, "iterator_valid")
+        data = Data(X, options.n_concepts, len(kb.labels), kb.width, loading)
+        data.check_like(self.examples.data.instance_shape, self.examples.data.columns, "X_val")
+        return TrainingSet(kb, data, training.check_targets(y, len(data), "_val"), None, learner)
+
     def train(self) -> None:
         """Train until one run is left and has finished."""
         options = self._params
@@ -124,9 +154,12 @@ class Fit:
         if self._checkpoint is not None:
             self._checkpoint.restore(runs[0], stopping[runs[0]])
         self.runs = runs
+        logging.getLogger("ablkit").info("%s", self.examples.kb.describe())
         with self._progress_bar() as bar:
             steps: dict[Run, Iterator[Any]] = {
-                run: training.with_progress(stopping[run].watch(run, run.steps()), bar)
+                run: training.with_progress(
+                    stopping[run].watch(run, training.with_logging(run, run.steps())), bar
+                )
                 for run in runs
             }
             training.race(runs, steps)
@@ -138,7 +171,7 @@ class Fit:
         run.learner.finish(hurried=False)
         if run.seed in self._fallbacks:
             weights, survey = self._fallbacks[run.seed]
-            if not training.beats_blind(run.examples, run.recipe.held_out, run.learner, survey):
+            if not training.beats_blind(run.validation, run.recipe.held_out, run.learner, survey):
                 run.learner.restore(weights)
                 warn_of_no_gain()
 
@@ -157,8 +190,11 @@ class Fit:
             self._fallbacks[seed] = learner.snapshot(), survey
             # With no history either, it was only initialised, and needs the help of a cold start.
             learner.nets[0].is_pretrained = bool(learner.model.history)
-            count = max(0, max(_FEW, len(data) // 10) - len(held_out))
-            held_out, shuffled = np.union1d(held_out, shuffled[:count]), shuffled[count:]
+            if self._validation is None:
+                count = max(0, max(_FEW, len(data) // 10) - len(held_out))
+                held_out, shuffled = np.union1d(held_out, shuffled[:count]), shuffled[count:]
+        if self._validation is None:
+            held_out = examples.by_weight(held_out, np.random.default_rng(seed))
         predict = partial(training.predict, learner, data)
         task = training.Task(
             examples.kb, examples.observations, self._params.tau, self._scheduling_labels, predict
@@ -193,17 +229,19 @@ class Fit:
 
     def _split(self, learner: Learner) -> tuple[Array, Array]:
         """Return the examples to hold out, and the others in a random order."""
-        count, seed = len(self.examples.data), self._seeds[0]
+        counted, seed = self.examples.counted, self._seeds[0]
+        if self._validation is not None:
+            return self._validation.counted, np.random.default_rng(seed).permutation(counted)
         share, own_seed = max(
             (net.split for net in learner.nets), default=(0, None), key=lambda s: s[0]
         )
         if self._params.early_stopping:
             share = self._params.validation_fraction
-        order = np.random.default_rng(seed if own_seed is None else own_seed).permutation(count)
-        held_out, shuffled = np.split(order, [math.ceil(share * count)])
+        order = np.random.default_rng(seed if own_seed is None else own_seed).permutation(counted)
+        held_out, shuffled = np.split(order, [math.ceil(share * len(order))])
         if len(shuffled) == 0:
             raise ValueError(
-                f"Holding out {share:.0%} of {count} example(s) leaves none to train on."
+                f"Holding out {share:.0%} of {len(order)} example(s) leaves none to train on."
             )
         return np.sort(held_out), shuffled
 
@@ -230,7 +268,7 @@ class Fit:
         per_epoch = math.ceil(len(index) / size)
         own = max((net.epochs(per_epoch) for net in learner.nets), default=_ROUNDS)
         epochs = 1 if self._is_online else self._params.max_epochs or own
-        schedule = Schedule(phases, index, self.examples.groups, size, epochs)
+        schedule = Schedule(phases, self.examples, index, size, epochs)
         return schedule, own * per_epoch if self._is_online else schedule.total
 
     def _recipe(
@@ -283,6 +321,7 @@ class Fit:
             target_noise=options.target_noise,
             in_rounds=not nets,
             held_out=held_out,
+            validation=self._validation,
             process=nets[0].process if nets else (0, 1),
         )
 

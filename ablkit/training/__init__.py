@@ -3,8 +3,15 @@
 `ablkit` exports the names that plugins need. The rest serve the estimator.
 """
 
-from ._attachments import EarlyStopping, race, race_length, with_progress
-from ._building import copy_model, is_net, make_learner, own_generators, pretrained_nets
+from ._attachments import EarlyStopping, race, race_length, with_logging, with_progress
+from ._building import (
+    copy_model,
+    is_net,
+    loader_options,
+    make_learner,
+    own_generators,
+    pretrained_nets,
+)
 from ._data import Data
 from ._examples import Examples
 from ._fingerprint import fingerprint
@@ -54,6 +61,7 @@ __all__ = [
     "group_evidence",
     "group_rows",
     "is_net",
+    "loader_options",
     "make_curriculum",
     "make_learner",
     "make_selector",
@@ -66,5 +74,6 @@ __all__ = [
     "refuse_change",
     "set_net_state",
     "survey",
+    "with_logging",
     "with_progress",
 ]

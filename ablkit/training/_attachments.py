@@ -1,10 +1,11 @@
-"""What attaches to runs from outside: restarts, early stopping and the progress bar.
+"""What attaches to runs from outside: restarts, early stopping, the progress bar and the log.
 
 Each draws steps from `Run.steps`, or from another attachment, and passes them on.
 """
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from ._recipe import floored
 
 Steps = Iterator[Row | None]
 
+_log = logging.getLogger("ablkit")
+
 _JUDGED_INSTANCES = 4096
 _LAST_CUT = 0.4  # By this share of a fit, a start that will fail has mostly shown it.
 
@@ -30,6 +33,17 @@ def with_progress(steps: Steps, bar: Any) -> Steps:
         else:
             figures = {"loss": f"{row['loss']:.3f}", "consistent": f"{row['consistent']:.1%}"}
             bar.set_postfix(figures, refresh=False)
+        yield row
+
+
+def with_logging(run: Run, steps: Steps) -> Steps:
+    """Log each epoch. The record's `history` is its row."""
+    for row in steps:
+        if row is not None:
+            names = [name for name in ("loss", "consistent", "valid_loss") if name in row]
+            figures = ", ".join(f"{name} {row[name]:.4f}" for name in names)
+            place = row["epoch"], run.schedule.total // run.schedule.per_epoch
+            _log.info("epoch %d of %d: %s", *place, figures, extra={"history": row})
         yield row
 
 

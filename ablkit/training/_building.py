@@ -13,6 +13,7 @@ from sklearn.base import clone
 from ablkit.knowledge import KnowledgeBase
 
 from ._by_position import ByPosition, Member
+from ._data import LOADER_OPTIONS
 from ._learner import Learner
 
 
@@ -25,6 +26,13 @@ def pretrained_nets(model: Any) -> dict[Any, Any]:
     """Return the initialised nets in a `perception`, by their key; None if it is not a dict."""
     models = model if isinstance(model, Mapping) else {None: model}
     return {key: net for key, net in models.items() if is_net(net) and net.initialized_}
+
+
+def loader_options(model: Any, iterator: str) -> dict[str, Any]:
+    """Return what the nets in a `perception` ask of one of skorch's two DataLoaders."""
+    nets = filter(is_net, model.values() if isinstance(model, Mapping) else [model])
+    given = {name: value for net in nets for name, value in net.get_params_for(iterator).items()}
+    return {name: given[name] for name in LOADER_OPTIONS if name in given}
 
 
 def copy_model(model: Any) -> Any:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +15,19 @@ from ablkit.spaces import spans
 
 from ._examples import Examples, n_rows, take
 
+LOADER_OPTIONS = (
+    "multiprocessing_context",
+    "num_workers",
+    "pin_memory",
+    "prefetch_factor",
+    "timeout",
+    "worker_init_fn",
+)
+"""The options of a DataLoader that change how fast batches come, and not what is in them."""
+
 _CHUNK = 4096  # Instances at a time, where all are passed over.
 _CHUNK_CELLS = 1 << 21  # Fewer, if their probabilities would be more numbers than this.
+_KEPT_BYTES = 1 << 26  # Of a Dataset, so that looking at a sample of it reads nothing again.
 
 
 class Instances(NamedTuple):
@@ -36,7 +48,7 @@ class Instances(NamedTuple):
 
 
 class Data:
-    """The examples of one call.
+    """The examples of one call. A Dataset is read by a DataLoader with the options `loading`.
 
     Attributes
     ----------
@@ -50,30 +62,37 @@ class Data:
         Labelled instances that the model sees together with these, or None.
     """
 
-    def __init__(self, X: Any, n_concepts: int | None, n_labels: int, width: int = 1) -> None:
+    def __init__(
+        self,
+        X: Any,
+        n_concepts: int | None,
+        n_labels: int,
+        width: int = 1,
+        loading: Mapping[str, Any] | None = None,
+    ) -> None:
         examples = X if isinstance(X, Examples) else Examples(_sized(X))
         X, count = _unwrapped(examples.instances), len(examples)
         if count == 0:
             raise ValueError("X has no examples; a minimum of 1 is required.")
         self.contexts, self.groups = examples.context, examples.groups
         self._whole = n_concepts is not None or _is_flat(X)
-        self._stacked = None
-        self._rows = X
+        self._stacked, self._loader, self._rows = None, None, X
+        self._kept: list[Any] = []
+        if not isinstance(X, Sequence) and not hasattr(X, "shape"):
+            from ._loader import Loader
+
+            self._loader = Loader(partial(_read, X, self._whole), loading or {})
         if self._whole:
             self._rows = stack_items(X) if isinstance(X, Sequence) else X
             self.sizes = np.ones(count, np.int64)
         elif isinstance(X, np.ndarray) and X.ndim > 1:
             self.sizes = np.full(count, X.shape[1])
+            _check_not_empty(X[0], 0, count)
+        elif self._loader is not None:
+            self.sizes = np.concatenate(list(self._measure(self._loader.survey(np.arange(count)))))
         else:
-            self.sizes = np.array([n_rows(_sequence(X[i], i)) for i in range(count)])
-            if isinstance(X, Sequence | np.ndarray) and self.sizes.all():
-                self._stacked = concatenate([_sequence(item, i) for i, item in enumerate(X)])
-                self._starts = np.cumsum(self.sizes) - self.sizes
-        if not self.sizes.all():
-            raise ValueError(
-                f"Example {self.sizes.argmin()} is empty: 0 feature(s) (shape=({count}, 0)) "
-                "while a minimum of 1 is required."
-            )
+            self._stacked, self.sizes = _read(X, False, np.arange(count))
+            self._starts = np.cumsum(self.sizes) - self.sizes
         self.n_concepts = (n_concepts or 1) * width
         self.lengths = self.sizes * self.n_concepts
         self.companion: Data | None = None
@@ -85,22 +104,56 @@ class Data:
     def __len__(self) -> int:
         return len(self.sizes)
 
+    def _measure(self, stacks: Iterator[tuple[Any, Array]]) -> Iterator[Array]:
+        """Yield the sizes of a Dataset's examples, and keep the first while there is room."""
+        room = _KEPT_BYTES
+        for values, sizes in stacks:
+            is_dense = isinstance(values, np.ndarray) and not values.dtype.hasobject
+            room -= values.nbytes if is_dense else _KEPT_BYTES
+            if room > 0:
+                self._kept += np.split(values.copy(), np.cumsum(sizes)[:-1])
+            yield sizes
+
+    def check_like(self, shape: list[int], columns: list[str] | None, name: str) -> None:
+        """Refuse instances that are unlike those of the training data."""
+        if None not in (columns, self.columns) and columns != self.columns:
+            raise ValueError(
+                f"{name} has the columns {self.columns}, but the model was fitted on {columns}."
+            )
+        if math.prod(self.instance_shape) != math.prod(shape):
+            raise ValueError(
+                f"{name} has instances of shape {tuple(self.instance_shape)}, but the model was "
+                f"fitted on {tuple(shape)}. For one example, pass {name}[:1]."
+            )
+
     def instances(self, index: Array) -> Instances:
         """Return the instances of some examples, stacked."""
-        return Instances(self._values(index), spans(np.zeros_like(index), self.sizes[index]))
+        return self._placed(self._values(index), index)
+
+    def batches(self, batches: list[Array], seed: int) -> Iterator[tuple[Array, Instances]]:
+        """Yield each batch to train on with its instances, which a Dataset gives afresh."""
+        if self._loader is None:
+            yield from zip(batches, map(self.instances, batches), strict=True)
+            return
+        for index, (values, sizes) in zip(batches, self._loader.stream(batches, seed), strict=True):
+            if len(changed := index[sizes != self.sizes[index]]):
+                raise ValueError(f"Example {changed[0]} has another length each time it is read.")
+            yield index, self._placed(values, index)
+
+    def _placed(self, values: Any, index: Array) -> Instances:
+        return Instances(values, spans(np.zeros_like(index), self.sizes[index]))
 
     def _values(self, index: Array) -> Any:
         if self._stacked is not None:
             return take(self._stacked, spans(self._starts[index], self.sizes[index]))
-        if isinstance(self._rows, np.ndarray) and not self._whole:
-            rows = self._rows[index]
-            return with_features(rows.reshape(-1, *rows.shape[2:]))
-        if hasattr(self._rows, "shape"):
-            return take(self._rows, index)
-        items = [self._rows[i] for i in index.tolist()]
+        if self._loader is not None and index.max() < len(self._kept):
+            return concatenate(take(self._kept, index))
+        if self._loader is not None:
+            return concatenate([values for values, _ in self._loader.survey(index)])
         if self._whole:
-            return stack_items([item[0] if type(item) is tuple else item for item in items])
-        return concatenate([_sequence(item, i) for i, item in zip(index, items, strict=True)])
+            return take(self._rows, index)
+        rows = self._rows[index]
+        return with_features(rows.reshape(-1, *rows.shape[2:]))
 
     def chunks(self, index: Array | None = None, size: int = _CHUNK) -> list[Array]:
         """Cut examples into runs of about `size` instances at most."""
@@ -172,6 +225,26 @@ def _is_flat(X: Any) -> bool:
     if scipy.sparse.issparse(X) or hasattr(X, "columns"):
         return True
     return isinstance(X, Sequence | np.ndarray) and isinstance(X[0], str | dict)
+
+
+def _read(X: Any, whole: bool, index: Array) -> tuple[Any, Array]:
+    """Return the instances of some items of a list or a Dataset, and how many each has."""
+    items = [X[i] for i in index.tolist()]
+    if whole:
+        instances = [item[0] if type(item) is tuple else item for item in items]
+        return stack_items(instances), np.ones(len(index), np.int64)
+    stacks = [_sequence(item, i) for i, item in zip(index, items, strict=True)]
+    for i, stack in zip(index, stacks, strict=True):
+        _check_not_empty(stack, i, len(X))
+    return concatenate(stacks), np.array(list(map(n_rows, stacks)))
+
+
+def _check_not_empty(stack: Any, row: int, count: int) -> None:
+    if n_rows(stack) == 0:
+        raise ValueError(
+            f"Example {row} is empty: 0 feature(s) (shape=({count}, 0)) while a minimum of 1 is "
+            "required."
+        )
 
 
 def _sequence(item: Any, row: int) -> Any:

@@ -52,8 +52,8 @@ class Run:
         """Train. Yields None after each step, and a row of history after each epoch."""
         while self.step < self.schedule.total and not self.stopped:
             for phase, batches in self._begin_epoch():
-                for index in batches:
-                    log_proba = self._perceive(index)
+                for index, instances in batches:
+                    log_proba = self._perceive(instances)
                     batch = phase.narrow(self._abduction_spaces(index, log_proba))
                     selector = WarmUp() if self._is_warming_up else self.selector
                     labels = phase.supervise(selector, batch)
@@ -72,19 +72,24 @@ class Run:
     def _progress(self) -> float:
         return min(1.0, (self.recipe.steps_before + self.step) / self.recipe.horizon)
 
+    @property
+    def validation(self) -> TrainingSet:
+        """The set that `recipe.held_out` numbers, under the rules as they are now."""
+        own, kb = self.recipe.validation or self.examples, self.examples.kb
+        return own if own.kb is kb else own.with_rules(kb)
+
     # One step
 
-    def _perceive(self, index: Array) -> Array:
+    def _perceive(self, instances: Instances) -> Array:
         """Run the model over some examples, and on some instances to rehearse.
 
         Labelled instances join the steps, so that even a few are never drowned out.
         """
-        self._clock = time.perf_counter()
         data, recipe, extra = self.examples.data, self.recipe, self.recipe.rehearsed
         if extra is not None and self.step == recipe.naming_step:
             order = best_names(self.examples, self.schedule.examples, self.learner, extra)
             self.learner.nets[0].rename(order)
-        instances = self._instances = data.instances(index)
+        self._instances = instances
         self._rehearsed = None
         if extra is not None and self.step not in recipe.pause:
             count = 1 + int(_REHEARSED * len(instances.positions))
@@ -166,11 +171,11 @@ class Run:
 
     # One epoch
 
-    def _begin_epoch(self) -> Iterator[tuple[Phase, list[Array]]]:
+    def _begin_epoch(self) -> Iterator[tuple[Phase, Iterator[tuple[Array, Instances]]]]:
         """Seed the epoch from its number alone, and yield this process's part of its batches."""
         self._sums: dict[str, float] = defaultdict(float)
         order, self._rng = np.random.default_rng([self.seed, len(self.history)]).spawn(2)
-        self.learner.begin_epoch(int(self._rng.integers(2**31)))
+        self.learner.begin_epoch(seed := int(self._rng.integers(2**31)))
         if self.step == 0 and not self.recipe.steps_before and self.examples.known is not None:
             # The rules first learn from whole rows of known labels, before they guide abduction.
             lowest = np.minimum.reduceat(
@@ -181,7 +186,8 @@ class Run:
         for phase, batches in self.schedule.epoch(self.task, order):
             if count > 1:
                 batches = [np.resize(b, max(len(b), count))[rank::count] for b in batches]
-            yield phase, batches
+            self._clock = time.perf_counter()
+            yield phase, self.examples.data.batches(batches, seed + self.step)
 
     def _refit_model(self) -> None:
         self._clock = time.perf_counter()
@@ -218,13 +224,14 @@ class Run:
     def _validate(self) -> tuple[float, float, list[Lesson]]:
         """Return the held-out targets' loss, the share predicted, and their abduced labels."""
         likelihood, consistent, lessons = [], [], []
-        for index, batch in self.examples.perceive(self.learner, self.recipe.held_out, size=512):
+        examples = self.validation
+        for index, batch in examples.perceive(self.learner, self.recipe.held_out, size=512):
             spaces = batch.spaces
             likelihood.append(floored(spaces.log_total(batch.log_proba), batch))
             consistent.append(batch.consistent)
             best = spaces.best(batch.log_proba)
             labels = spaces.one_hot(np.where(best < 0, batch.prediction, best))
-            lessons.append((self.examples.data.instances(index), labels))
+            lessons.append((examples.data.instances(index), labels))
         loss = -np.concatenate(likelihood).mean()
         return float(loss), float(np.concatenate(consistent).mean()), lessons
 

@@ -29,7 +29,13 @@ from ._fingerprint import fingerprint, settings_of
 from ._learner import Learner, Lesson, Outlook, refuse_change
 from ._net_state import get_net_state, get_weights, modules_of, set_net_state, set_weights
 from ._output import Output, SoftCriterion, first_of
-from ._skorch import check_options, is_accuracy, noting_ctrl_c, validation_split
+from ._skorch import (
+    check_options,
+    is_accuracy,
+    noting_ctrl_c,
+    predefined_examples,
+    validation_split,
+)
 
 _PREDICTED_NUMBERS = 400_000  # Inputs of about this size stay in the processor's cache.
 
@@ -72,6 +78,16 @@ class NetLearner(Learner):
         """The number of this process, and how many share each batch."""
         accelerator = getattr(self.model, "accelerator", None)
         return (accelerator.process_index, accelerator.num_processes) if accelerator else (0, 1)
+
+    @property
+    def validation(self) -> tuple[Any, list[Any]] | None:
+        """The examples and the targets of skorch's `predefined_split`, if there is one."""
+        if (dataset := predefined_examples(self.model)) is None:
+            return None
+        pairs = (dataset[i] for i in range(len(dataset)))
+        return dataset, [
+            target.numpy() if isinstance(target, Tensor) else target for _, target in pairs
+        ]
 
     @property
     def writes_files(self) -> bool:

@@ -56,8 +56,8 @@ class Recipe:
         The share of wrong targets.
     in_rounds
         Whether each step labels all examples, as for classifiers.
-    held_out
-        The examples to validate on.
+    held_out, validation
+        The examples to validate on, and the set that they belong to if it is not the training set.
     process
         This process's number, and how many share each batch.
     """
@@ -73,6 +73,7 @@ class Recipe:
     target_noise: float
     in_rounds: bool
     held_out: Array
+    validation: TrainingSet | None
     process: tuple[int, int]
 
 

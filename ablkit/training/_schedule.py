@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray as Array
 
 from ._interfaces import Phase, Task
+from ._training_set import TrainingSet
 
 _ASK_EVERY = 5  # Steps between asking an early phase whether it is over.
 
@@ -28,10 +29,16 @@ class Schedule:
     """
 
     def __init__(
-        self, phases: Sequence[Phase], examples: Array, groups: Array, batch_size: int, epochs: int
+        self,
+        phases: Sequence[Phase],
+        source: TrainingSet,
+        examples: Array,
+        batch_size: int,
+        epochs: int,
     ) -> None:
         self.phases, self.examples = phases, examples
-        self._groups, self._batch_size = groups, batch_size
+        self._groups, self._batch_size = source.groups, batch_size
+        self._by_weight = source.by_weight
         self._pools = [
             examples if phase.examples is None else np.intersect1d(phase.examples, examples)
             for phase in phases
@@ -67,6 +74,7 @@ class Schedule:
             stretch, batches = batches[:count], batches[count:]
             if len(pool) < len(self.examples):
                 size = min(self._batch_size, len(pool))
+                pool = self._by_weight(pool, rng)
                 stretch = [rng.choice(pool, size, replace=False) for _ in stretch]
             record["steps"] += count
             yield self.phases[self.current], stretch
@@ -81,8 +89,8 @@ class Schedule:
             self.records[self.current]["start"] = record["start"] + record["steps"]
 
     def shuffled(self, rng: np.random.Generator) -> Array:
-        """Shuffle the examples, keeping each group together."""
-        order = rng.permutation(self.examples)
+        """Shuffle the examples, each as often as its weight says, and keep groups together."""
+        order = rng.permutation(self._by_weight(self.examples, rng))
         if not self._groups.any():
             return order
         rank = rng.permutation(self._groups.max() + 1)

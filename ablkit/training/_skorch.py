@@ -6,6 +6,7 @@ import contextlib
 import signal
 import threading
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from skorch import NeuralNet
@@ -16,15 +17,10 @@ from torch.utils.data import DataLoader
 
 from ablkit.perception import TunedNet
 
-# These change how fast batches come, not what is in them. No batch is ever a short remainder.
-_HARMLESS = {
-    "batch_size",
-    "drop_last",
-    "num_workers",
-    "persistent_workers",
-    "pin_memory",
-    "prefetch_factor",
-}
+from ._data import LOADER_OPTIONS
+
+# No batch is ever a short remainder.
+_HARMLESS = {"batch_size", "drop_last", "persistent_workers", *LOADER_OPTIONS}
 _BATCHING = "fit_loop", "run_single_epoch", "get_dataset", "get_split_datasets", "get_iterator"
 _NEED_HARD_LABELS = nn.MultiMarginLoss, nn.MultiLabelMarginLoss, nn.SoftMarginLoss
 _USUAL_FOLDS = 5
@@ -62,19 +58,27 @@ def validation_split(net: NeuralNet) -> tuple[float, int | None]:
     skorch's default split counts only if a callback has a use for it.
     """
     split = net.train_split
+    if predefined_examples(net) is not None:
+        return 0.0, None
     if not split:
         wanted = isinstance(net, TunedNet) and _watches_validation(net)
         return wanted / _USUAL_FOLDS, None
     if not isinstance(split, ValidSplit) or not isinstance(split.cv, int | float):
         raise ValueError(
-            "train_split must be None or ValidSplit(number): whole examples are held out, not "
-            "instances."
+            "train_split must be None, ValidSplit(number) or predefined_split(dataset): whole "
+            "examples are held out, not instances."
         )
     is_default = split.cv == _USUAL_FOLDS and split.random_state is None
     if is_default and not _watches_validation(net):
         return 0.0, None
     seed = split.random_state if isinstance(split.random_state, int) else None
     return (1 / split.cv if split.cv >= 2 else split.cv), seed
+
+
+def predefined_examples(net: NeuralNet) -> Any:
+    """Return the Dataset of a `predefined_split`, if the net has one."""
+    split = net.train_split
+    return split.keywords.get("valid_ds") if isinstance(split, partial) else None
 
 
 def _watches_validation(net: NeuralNet) -> bool:

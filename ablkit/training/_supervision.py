@@ -14,8 +14,11 @@ from ablkit.knowledge import KnowledgeBase, as_target, plain
 from ._examples import as_rows
 
 
-def check_targets(y: Any, count: int) -> list[Any]:
-    """Return hashable Python values, with big integers intact. None is no target."""
+def check_targets(y: Any, count: int, suffix: str = "") -> list[Any]:
+    """Return hashable Python values, with big integers intact. None is no target.
+
+    Messages put the `suffix` after the names X and y.
+    """
     if y is None:
         raise ValueError(
             "This estimator requires y to be passed, but the target y is None. For no targets, "
@@ -24,7 +27,7 @@ def check_targets(y: Any, count: int) -> list[Any]:
     if not hasattr(y, "__len__") and hasattr(y, "__array__"):
         y = np.asarray(y)
     if isinstance(y, str) or not np.iterable(y):
-        raise ValueError(f"y must hold one target for each example, but it is {y!r}.")
+        raise ValueError(f"y{suffix} must hold one target for each example, but it is {y!r}.")
     if hasattr(y, "columns") and hasattr(y, "items"):
         # Column by column, so that each keeps its own type.
         targets = list(zip(*(as_target(column) for _, column in y.items()), strict=True))
@@ -32,16 +35,30 @@ def check_targets(y: Any, count: int) -> list[Any]:
         targets = list(as_target(y if hasattr(y, "tolist") else list(y)))
     if len(targets) != count:
         raise ValueError(
-            f"X and y have inconsistent numbers of samples: {count} examples and {len(targets)} "
-            "targets."
+            f"X{suffix} and y{suffix} have inconsistent numbers of samples: {count} examples and "
+            f"{len(targets)} targets."
         )
     for row, target in enumerate(targets):
         if type(target) is not int and not _is_valid(target):
             raise ValueError(
-                f"y[{row}] is {target!r}. A target must be hashable and finite; None means no "
-                "target."
+                f"y{suffix}[{row}] is {target!r}. A target must be hashable and finite; None "
+                "means no target."
             )
     return targets
+
+
+def check_weights(sample_weight: Any, count: int) -> Array | None:
+    """Return a weight for each example, or None if all are the same."""
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, float)
+    if weights.shape not in ((), (count,)):
+        raise ValueError(
+            f"X has {count} examples, but sample_weight has the shape {weights.shape}."
+        )
+    if not (weights.min() >= 0 and 0 < weights.max() < np.inf):
+        raise ValueError("sample_weight must be finite and non-negative, and not all zero.")
+    return None if weights.min() == weights.max() else weights
 
 
 def _is_valid(target: Any) -> bool:

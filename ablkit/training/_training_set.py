@@ -17,7 +17,7 @@ from ablkit.knowledge import KnowledgeBase
 from ._data import Data, Instances, with_features
 from ._interfaces import Batch
 from ._learner import Learner
-from ._supervision import check_concepts, check_targets
+from ._supervision import check_concepts, check_targets, check_weights
 
 _MOST_LABELLED = 50_000  # Instances kept for rehearsal. Beyond that, batches hold enough anyway.
 
@@ -71,6 +71,8 @@ class TrainingSet:
     ----------
     known
         The index of each position's label, stacked, and -1 where it is unknown; or None.
+    weights, counted
+        The weight of each example, or None; and the examples whose weight is not zero.
     groups, group_names
         The number of each example's group, and what the user called each.
     """
@@ -82,11 +84,21 @@ class TrainingSet:
         y: Any,
         concepts: Any = None,
         learner: Learner | None = None,
+        sample_weight: Any = None,
     ) -> None:
         self.kb, self.data = kb, data
         self.n_labels = len(kb.labels)
         self.targets = check_targets(y, len(data))
         self.known = None if concepts is None else check_concepts(concepts, data.lengths, kb)
+        self.weights = check_weights(sample_weight, len(data))
+        self.counted = np.arange(len(data))
+        if self.weights is not None:
+            self.counted = np.flatnonzero(self.weights)
+            self.targets = [
+                y if w else None for y, w in zip(self.targets, self.weights, strict=True)
+            ]
+            if self.known is not None:
+                self.known[np.repeat(self.weights == 0, data.lengths)] = -1
         if data.groups is not None and not kb.unknown and not kb.facts:
             raise ValueError(
                 "groups says which examples share unknown facts, but the knowledge base has none."
@@ -116,6 +128,17 @@ class TrainingSet:
         other.kb, other.observations = kb, self.observations.under(kb)
         return other
 
+    def by_weight(self, index: Array, rng: np.random.Generator) -> Array:
+        """Return as many examples, in the same order, each as often as its weight says.
+
+        Evenly spaced draws only round each example's expected count up or down.
+        """
+        if self.weights is None or len(index) == 0:
+            return index
+        ends = np.cumsum(self.weights[index])
+        points = (rng.random() + np.arange(len(index))) / len(index)
+        return index[np.searchsorted(ends / ends[-1], points, side="right")]
+
     def allowed(self, index: Array) -> Array | None:
         """Return the (positions, labels) cells of some examples that known labels leave open."""
         if self.known is None:
@@ -140,7 +163,7 @@ class TrainingSet:
         The best labels would fit the targets too well to learn the parameters from.
         """
         sequences, contexts, targets = [], [], []
-        for _, batch in self.perceive(learner, index):
+        for _, batch in self.perceive(learner, self.by_weight(index, rng)):
             observed = batch.observations
             drawn = batch.spaces.sample(batch.log_proba, rng)
             rows = np.split(drawn, observed.offsets[1:-1])
