@@ -5,6 +5,7 @@ from ._distributions import Distribution
 from ._domains import random_codes, typed
 from ._limits import Limits
 from ._loading import load_kb
+from ._nets import NamesNets
 from ._noise import Gaussian, Laplace
 from ._rules import Rule
 from ._targets import AnswerIndex, Answers, as_target, plain
@@ -18,6 +19,7 @@ __all__ = [
     "Laplace",
     "Limits",
     "Lineage",
+    "NamesNets",
     "Rule",
     "as_target",
     "load_kb",

@@ -13,7 +13,8 @@ from ._database import (
     prior,
 )
 from ._evaluation import RING, on_integers
-from ._sources import Sources
+from ._interpreter import INSTANCE, Perceive
+from ._sources import Sources, declares_nets
 from ._terms import (
     CONS,
     NIL,
@@ -28,16 +29,18 @@ from ._terms import (
     is_ground,
     make_list,
     names_in,
+    resolve,
     split_list,
     struct,
     subterms,
     to_term,
     variables,
 )
-from ._view import called
+from ._view import called, indicator
 
 __all__ = [
     "CONS",
+    "INSTANCE",
     "NIL",
     "RING",
     "Clause",
@@ -46,6 +49,7 @@ __all__ = [
     "LogicKB",
     "Numeral",
     "Operation",
+    "Perceive",
     "Sources",
     "Struct",
     "Term",
@@ -54,8 +58,10 @@ __all__ = [
     "arguments",
     "called",
     "conjunction",
+    "declares_nets",
     "from_term",
     "functor",
+    "indicator",
     "is_control",
     "is_ground",
     "make_list",
@@ -64,6 +70,7 @@ __all__ = [
     "not_followed",
     "on_integers",
     "prior",
+    "resolve",
     "split_list",
     "struct",
     "subterms",

@@ -19,7 +19,7 @@ from ablkit.knowledge import KnowledgeBase, Rule, plain
 
 from ._builtins import MODELS
 from ._database import Clause, Database, Functor
-from ._interpreter import Interpreter, Outcome
+from ._interpreter import Interpreter, Outcome, Perceive
 from ._sources import Sources
 from ._terms import (
     NIL,
@@ -37,7 +37,7 @@ from ._view import called, indicator, view
 
 # The share of `Limits.work` for following one sequence, to find a proof or the place of an error.
 _FOLLOWING_SHARE = 40
-_INTERNAL = {("$opaque", 1), ("$choice", 4), ("$qualified", 3)}
+_INTERNAL = {("$opaque", 1), ("$choice", 4), ("$perceived", 3), ("$qualified", 3)}
 
 
 class LogicKB(KnowledgeBase):
@@ -60,12 +60,11 @@ class LogicKB(KnowledgeBase):
     def __init__(
         self,
         source: str | os.PathLike[str] | Mapping[str, str],
-        labels: Iterable[Any],
+        labels: Iterable[Any] | None = None,
         *,
         query: str = "logic_forward",
         **options: Any,
     ) -> None:
-        super().__init__(labels, **options)
         self.query = query
         if isinstance(source, Mapping):
             self.files = Sources(next(iter(source)), dict(source), trusted=self._trusted)
@@ -73,6 +72,7 @@ class LogicKB(KnowledgeBase):
             self.files = Sources(Path(source).name, {}, Path(source).parent)
         self.name = self.files.main
         self.read(self.name)
+        super().__init__(self.declared_labels() if labels is None else labels, **options)
         self._check()
         self.files.folder = None
 
@@ -93,6 +93,14 @@ class LogicKB(KnowledgeBase):
     @abstractmethod
     def parse(self, text: str) -> Term:
         """Read the name of an unknown fact."""
+
+    def declared_labels(self) -> list[Any]:
+        """Return the labels that the sources declare, when none are given."""
+        raise TypeError(f"{self.name} declares no nets, so it needs labels=, the concept labels.")
+
+    def perceiver(self, labels: Sequence[sym.Value]) -> Perceive | None:
+        """Return how declared nets read these labels, if the query does not take them itself."""
+        return None
 
     @cached_property
     def database(self) -> Database:
@@ -131,7 +139,7 @@ class LogicKB(KnowledgeBase):
     @property
     def atoms(self) -> list[str]:
         """The labels that are atoms."""
-        return [label for label in self.labels if type(label) is str]
+        return list(dict.fromkeys(label for label in self.labels if type(label) is str))
 
     def term(self, value: Any) -> Term:
         """Turn a label, a context or a fact's value into a term."""
@@ -179,6 +187,7 @@ class LogicKB(KnowledgeBase):
         interpreter = pool.memo.get((LogicKB, self))
         if interpreter is None or self.database.probabilistic:
             interpreter = pool.memo[LogicKB, self] = self._interpreter(pool)
+        interpreter.perceive = self.perceiver(labels)
         solutions, lost = interpreter.query(self.goal(labels, context))
         answers, lost = [], list(lost)
         for guard, term, _ in solutions:
@@ -198,10 +207,11 @@ class LogicKB(KnowledgeBase):
 
     @cached_property
     def _view(self) -> dict[Clause, Rule]:
-        return view(self.database, self._queries, frozenset(self.atoms))
+        return view(self.database, self.queries, frozenset(self.atoms))
 
     @property
-    def _queries(self) -> list[Functor]:
+    def queries(self) -> list[Functor]:
+        """The predicates that the query may call."""
         return [
             key for key in ((self.query, 2), (self.query, 3)) if key in self.database.predicates
         ]
@@ -214,7 +224,7 @@ class LogicKB(KnowledgeBase):
     @property
     def query_head(self) -> list[str]:
         """The query's predicates."""
-        return [indicator(key) for key in self._queries]
+        return [indicator(key) for key in self.queries]
 
     def proof(self, z: Sequence[Any], target: Any, context: Any = None) -> list[Rule]:
         """Return the clauses of one proof; none if it runs through code that cannot be followed."""
@@ -239,7 +249,7 @@ class LogicKB(KnowledgeBase):
         pool = sym.Pool(0, len(self.labels))
         pool.budget = self.limits.work // _FOLLOWING_SHARE
         interpreter = self._interpreter(pool)
-        interpreter.keeps_proofs = True
+        interpreter.keeps_proofs, interpreter.perceive = True, self.perceiver(z)
         with sym.deep_recursion(), contextlib.suppress(LimitError, RecursionError):
             return interpreter.query(self.goal(z, context))
         return Outcome([], [])
@@ -247,14 +257,14 @@ class LogicKB(KnowledgeBase):
     def _check(self) -> None:
         """Refuse a missing query, and reachable calls of predicates that nothing defines."""
         predicates = self.database.predicates
-        if not self._queries:
+        if not self.queries:
             raise KnowledgeError(
                 f"{self.name} defines neither {self.query}(Labels, Target) nor "
-                f"{self.query}(Labels, Context, Target).{self._hint(self.query)} Name the "
+                f"{self.query}(Labels, Context, Target).{self.hint(self.query)} Name the "
                 "predicate with query=."
             )
         callers: dict[Functor, Clause] = {}
-        pending = list(self._queries)
+        pending = list(self.queries)
         while pending:
             for clause in predicates.get(pending.pop(), ()):
                 for key in map(functor, called(clause.body) if clause.place else ()):
@@ -264,11 +274,12 @@ class LogicKB(KnowledgeBase):
         unknown = callers.keys() - predicates.keys() - {*self.open_predicates, *_INTERNAL}
         for key in self.database.undefined(sorted(unknown)):
             raise KnowledgeError(
-                f"{callers[key].place}: {indicator(key)} is not defined.{self._hint(key[0])}"
+                f"{callers[key].place}: {indicator(key)} is not defined.{self.hint(key[0])}"
             )
         _ = self._view
 
-    def _hint(self, name: str) -> str:
+    def hint(self, name: str) -> str:
+        """Return a sentence that suggests predicates with a name like this one, if any."""
         own = [
             key
             for key, clauses in self.database.predicates.items()

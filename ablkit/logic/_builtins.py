@@ -6,17 +6,17 @@ import operator
 from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from ablkit import symbolic as sym
-from ablkit.exceptions import UnsupportedError
+from ablkit.exceptions import KnowledgeError, UnsupportedError
 
 from ._branch import Branch, Scope
 from ._control import CONTROL, META
 from ._database import Functor, prior
 from ._evaluation import Failure, evaluate
 from ._exceptions import catch, throw, without_catching
-from ._interpreter import Interpreter, Models
+from ._interpreter import INSTANCE, Interpreter, Models, Perceive
 from ._lists import LISTS, integers
 from ._strings import string_chars
 from ._terms import (
@@ -26,6 +26,7 @@ from ._terms import (
     Term,
     Var,
     fresh_copy,
+    functor,
     is_ground,
     make_list,
     resolve,
@@ -249,6 +250,25 @@ def _choice(
     return branch.given(sym.equal(known[key], index))
 
 
+def _perceived(
+    interpreter: Interpreter, branch: Branch, scope: Scope, net: int, instance: Term, output: Term
+) -> Branches:
+    """Hold if a declared net has this output for the instance."""
+    instance = branch.value(instance)
+    if functor(instance) == INSTANCE and instance.support:
+        cases = [(test, struct(instance.name, x)) for test, x in sym.cases_of(instance.args[0])]
+    else:
+        cases = [(True, instance)]
+    found: Branches = []
+    for test, one in cases:
+        for own in branch.given(test):
+            try:
+                found += own.unifying(output, cast("Perceive", interpreter.perceive)(net, one))
+            except KnowledgeError as error:
+                interpreter.lose(own.guard, RaisedError(str(error)))
+    return found
+
+
 def _opaque(interpreter: Interpreter, branch: Branch, scope: Scope, why: Term) -> Branches:
     raise UnsupportedError(why)
 
@@ -287,6 +307,7 @@ _BUILTINS: dict[Functor, Callable[..., Branches | None]] = {
     ("=..", 2): _univ,
     ("$opaque", 1): _opaque,
     ("$choice", 4): _choice,
+    ("$perceived", 3): _perceived,
 }
 
 MODELS = Models(CONTROL, _BUILTINS)

@@ -29,6 +29,7 @@ from ._terms import (
     fresh_copy,
     functor,
     resolve,
+    subterms,
     unify,
     variables,
     walk,
@@ -41,6 +42,12 @@ _CLAUSE_COST, _GOAL_COST, _INSTANCE_COST, _ENGINE_COST = 4, 6, 8, 200
 # A term that doubles with each call soon has more compounds than this.
 _MAX_SIZE = 200_000
 _THROWN = "$thrown"
+
+INSTANCE = "instance", 1
+"""`instance(I)` stands for an example's instance in a program that declares nets."""
+
+Perceive = Callable[[int, Term], sym.Value]
+"""Gives the number of the output that a declared net has for an instance."""
 
 Loss = tuple[sym.Value, sym.Reason]
 """A condition under which the rules were not followed, and why."""
@@ -77,6 +84,7 @@ class Interpreter:
         self.database, self.pool, self.facts = database, pool, facts
         self.keeps_proofs = False
         self.catching = False
+        self.perceive: Perceive | None = None
         self.choices: dict[Any, dict[Term, sym.Value]] = {}
         self._control = models.control
         self._builtins = {
@@ -291,7 +299,7 @@ class Interpreter:
             raise UnsupportedError(f"a call of {key[0]}/{key[1]}")
         if not support:
             return self._by_clauses(goal, mode) if defined else self._delegated(goal)
-        on_one_position = support.bit_count() == 1
+        on_one_position = support.bit_count() == 1 and not self._holds_instances(goal)
         if not defined or on_one_position or database.is_table(key):
             solutions = by_cases(goal, mode, self._instance)
             if solutions is not None:
@@ -305,6 +313,10 @@ class Interpreter:
                 return listed
             self._lost = lost
         return solutions
+
+    def _holds_instances(self, goal: Term) -> bool:
+        """Tell whether nets may bring the labels of further positions into a goal."""
+        return self.perceive is not None and INSTANCE in map(functor, subterms(goal))
 
     def _instance(self, goal: Term, mode: Mode, guard: Callable[[], sym.Value]) -> list[Solution]:
         self.pool.spend(_INSTANCE_COST)

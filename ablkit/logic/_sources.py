@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ablkit.exceptions import KnowledgeError
+
+_NET = re.compile(r"^[^%\n]*\bnn\((?:[^.]|\.\S)*?\)\s*::", re.MULTILINE)
 
 
 @dataclass
@@ -75,6 +79,13 @@ class Sources:
             f"{cause.rstrip('.')}. Saved rules run only if they are known to be safe. "
             f'If you trust this file, pass trusted=["{self.main}"].'
         )
+
+
+def declares_nets(source: Any) -> bool:
+    """Tell whether `source` is the path of a `.pl` file with DeepProbLog's `nn(...) ::` in it."""
+    if not isinstance(source, str | Path) or (path := Path(source)).suffix.lower() != ".pl":
+        return False
+    return path.is_file() and bool(_NET.search(Sources(path.name, {}, path.parent).read(path.name)))
 
 
 def _beside(parent: str, wanted: str) -> str:

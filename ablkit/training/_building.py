@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from ablkit.knowledge import KnowledgeBase
+from ablkit.knowledge import KnowledgeBase, NamesNets
 
+from ._by_net import ByNet, models_by_net
 from ._by_position import ByPosition, Member
 from ._data import LOADER_OPTIONS
 from ._learner import Learner
@@ -47,6 +48,8 @@ def make_learner(model: Any, kb: KnowledgeBase, n_concepts: int | None, longest:
     """Return a learner around a copy of the user's model or models."""
     if kb.attributes is not None:
         return _by_attribute(model, kb, n_concepts or 1)
+    if isinstance(kb, NamesNets) and len(kb.nets) >= (1 if isinstance(model, Mapping) else 2):
+        return _by_net(model, kb, n_concepts, longest)
     allowed = kb.allowed(longest)
     members = []
     for key, positions, part in _assignments(model, n_concepts, longest):
@@ -58,6 +61,17 @@ def make_learner(model: Any, kb: KnowledgeBase, n_concepts: int | None, longest:
     if members[0].key is None and allowed.all():
         return members[0].learner
     return ByPosition(members, allowed, n_concepts)
+
+
+def _by_net(model: Any, kb: Any, n_concepts: int | None, longest: int) -> Learner:
+    """Return a learner with a model for each net of the rules, whose outputs keep their order."""
+    members = []
+    for net, part in models_by_net(model, kb, longest).items():
+        labels = kb.nets[net]
+        count = kb.readers(longest).count(net) if n_concepts else 1
+        learner = _learner(part, [len(labels)], count)
+        members.append(Member(net, learner, None, np.array(kb.encode(labels))))
+    return ByNet(members, kb, longest, n_concepts)
 
 
 def _assignments(

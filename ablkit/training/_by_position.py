@@ -76,7 +76,8 @@ class ByPosition(Learner):
                     yield own, labels[np.ix_(rows, member.columns)]
 
     def _gather(self, instances: Instances, ask: Callable[[Learner, Instances], Array]) -> Array:
-        allowed = self.allowed[self._concepts(instances)]
+        concepts = self._concepts(instances)
+        allowed = self.allowed[concepts]
         log_proba = np.full(allowed.shape, -np.inf)
         for member, rows, own in self._routes(instances):
             log_proba[np.ix_(rows, member.columns)] = ask(member.learner, own)

@@ -36,6 +36,7 @@ SAME_AS_IN_PROLOG = frozenset(
         *((name, 0) for name in ("true", "fail", "false")),
         ("between", 3),
         ("$choice", 4),
+        ("$perceived", 3),
     }
 )
 """The built-ins for which the interpreter's own models hold."""

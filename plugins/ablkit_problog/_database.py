@@ -19,6 +19,7 @@ from ablkit.logic import (
     Database,
     Functor,
     LogicKB,
+    Perceive,
     Struct,
     Term,
     arguments,
@@ -33,9 +34,11 @@ from ablkit.logic import (
 from ._clauses import SAME_AS_IN_PROLOG, clauses_of, provided
 from ._engine import Engine, Formula, GuardedEngine, UnsafeError, running
 from ._inference import probabilities
+from ._networks import is_neural, networks_in
 from ._package import problog
-from ._reading import Reader, directive
+from ._reading import Reader, directive, parse
 from ._terms import CONNECTIVES, as_stored, exact, from_problog
+from ._wiring import HOLDS, MisreadError
 
 # Deterministic built-ins, which the engine can solve one instance at a time.
 _PURE = frozenset(
@@ -78,13 +81,18 @@ class ProbLogDatabase(Database):
         reader = Reader(kb.files)
         self._spellings = reader.spellings
         with sym.deep_recursion():
-            statements = reader.statements()
+            written = reader.statements()
+            self.networks = networks_in(written, self._spellings)
+            statements = [pair for pair in written if not is_neural(pair[0])]
+            if self.networks:
+                statements += [(rule, "") for rule, _ in parse("", HOLDS, self._spellings)]
             own = [
                 clause
                 for number, (statement, place) in enumerate(statements)
                 if directive(statement) is None
                 for clause in clauses_of(statement, place, number)
             ]
+        own[:0] = [clause for network in self.networks for clause in network.clauses]
         defined = {functor(clause.head) for clause in own}
         if clash := defined.intersection(kb.open_predicates):
             raise KnowledgeError(
@@ -92,12 +100,13 @@ class ProbLogDatabase(Database):
             )
         labels = [
             Clause(Struct(atom, (as_stored(atom),)))
-            for atom in kb.atoms
+            for atom in (() if self.networks else kb.atoms)
             if (atom, 1) not in defined and f"{atom}/1" not in self._engine.get_builtins()
         ]
         facts = [self._spellings.to_problog(clause.head) for clause in labels]
+        neural = [statement for network in self.networks for statement in network.statements]
         try:
-            self._prepare([*(statement for statement, _ in statements), *facts], reader.modules)
+            self._prepare([*neural, *(pair[0] for pair in statements), *facts], reader.modules)
         except GroundingError as error:
             raise KnowledgeError(f"{kb.name}: {error}.") from None
         library, self._modelled = provided(self._engine_name)
@@ -108,10 +117,12 @@ class ProbLogDatabase(Database):
         return Engine() if self._files.trusted else GuardedEngine()
 
     @contextlib.contextmanager
-    def _running(self, program: Any, limits: Limits) -> Iterator[None]:
+    def _running(
+        self, program: Any, limits: Limits, perceive: Perceive | None = None
+    ) -> Iterator[None]:
         """Run the engine, and turn whatever stops it into a `KnowledgeError`."""
         try:
-            with running(program, limits):
+            with running(program, limits, perceive):
                 yield
         except BaseException as error:
             # An engine that was stopped keeps its stack, and cannot be used again.
@@ -120,7 +131,7 @@ class ProbLogDatabase(Database):
             stopped.shrink_stack()
             if isinstance(error, UnsafeError):
                 raise self._files.refusal(f"{self._files.main}: {error}") from None
-            if not isinstance(error, Exception):
+            if isinstance(error, MisreadError) or not isinstance(error, Exception):
                 raise
             message = getattr(error, "base_message", None) or str(error) or type(error).__name__
             raise GroundingError(message.rstrip(".")) from None
@@ -160,15 +171,24 @@ class ProbLogDatabase(Database):
             if len(getattr(self._definition(key), "children", ())) != len(self.predicates[key]):
                 self.predicates[key] = [not_followed(key, "a predicate that a module adds to")]
 
-    def answers(self, goal: Struct, facts: Sequence[Term], limits: Limits) -> Answers:
+    def _formula(self, goal: Struct, facts: Sequence[Term]) -> Any:
+        program = self._program.extend() if facts else self._program
+        for fact in facts:
+            program.add_fact(self._spellings.to_problog(fact))
+        query = self._spellings.to_problog(goal)
+        return self._engine.ground(program, query, Formula(), label="query")
+
+    def has_answers(self, facts: Sequence[Term], goal: Struct, perceive: Perceive) -> bool:
+        """Tell whether a goal has any proof, or raise `GroundingError`."""
+        with self._running(self._program, self._limits, perceive):
+            return any(key is not None for _, key in self._formula(goal, facts).queries())
+
+    def answers(
+        self, goal: Struct, facts: Sequence[Term], limits: Limits, perceive: Perceive | None
+    ) -> Answers:
         """Ground a goal and weigh its answers, or raise `GroundingError`."""
-        with self._running(self._program, limits):
-            program = self._program.extend() if facts else self._program
-            for fact in facts:
-                program.add_fact(self._spellings.to_problog(fact))
-            query = self._spellings.to_problog(goal)
-            formula = self._engine.ground(program, query, Formula(), label="query")
-            found = probabilities(formula, limits.work // _INFERENCE_SHARE)
+        with self._running(self._program, limits, perceive):
+            found = probabilities(self._formula(goal, facts), limits.work // _INFERENCE_SHARE)
         is_certain = not self.probabilistic and all(chance == 1 for chance in found.values())
         return tuple(found) if is_certain else found
 

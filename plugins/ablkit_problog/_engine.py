@@ -13,8 +13,10 @@ from typing import Any
 from ablkit import Limits
 from ablkit import symbolic as sym
 from ablkit.exceptions import KnowledgeError
+from ablkit.logic import Perceive
 
 from ._package import problog
+from ._terms import from_problog
 
 # A job that has had less of the processor than this was suspended, and is not yet endless.
 _LEAST_SHARE = 0.25
@@ -55,20 +57,31 @@ class _Clock:
 
 
 _clock = _Clock()
+_perceivers: list[Any] = []
 
 
 @contextlib.contextmanager
-def running(program: Any, limits: Limits) -> Iterator[None]:
+def running(program: Any, limits: Limits, perceive: Perceive | None = None) -> Iterator[None]:
     """Give ProbLog its program and the recursion depth that it expects, for a limited time."""
     exports = problog.extern.problog_export
     with sym.deep_recursion(), _lock:
         before, exports.database = exports.database, program
         _clock.start(limits.seconds)
+        _perceivers.append(perceive)
         try:
             yield
             _clock.check()  # try_call/1 swallows every exception.
         finally:
             exports.database = before
+            _perceivers.pop()
+
+
+def _perceived(net: Any, instance: Any, output: Any, **context: Any) -> list[tuple[Any, ...]]:
+    """Give the number of the output that a declared net has for an instance."""
+    if _perceivers[-1] is None:
+        raise KnowledgeError("a net is called outside the query")
+    index = _perceivers[-1](net.value, from_problog(instance, {}))
+    return [(net, instance, problog.logic.Constant(index))]
 
 
 class _Timed:
@@ -94,6 +107,11 @@ class Engine(problog.engine.DefaultEngine):
         """Make the arguments of a call or a result."""
         _clock.check()
         return super().create_context(*args, **options)
+
+    def load_builtins(self) -> None:
+        """Register ProbLog's built-ins, and the one through which nets are read."""
+        super().load_builtins()
+        self.add_builtin("$perceived", 3, problog.engine_stack.SimpleBuiltIn(_perceived))
 
     def add_builtin(self, predicate: str, arity: int, function: Any) -> None:
         """Register a built-in, with the checks that it needs."""

@@ -51,9 +51,9 @@ class Spellings:
             return self._first[name, arity]
         return name if _BARE.fullmatch(name) else quoted(name)
 
-    def to_problog(self, term: Term) -> Any:
-        """Convert a term."""
-        return self._converted(term, {})
+    def to_problog(self, term: Term, names: dict[Var, str] | None = None) -> Any:
+        """Convert a term. Its variables get the `names`, or new ones."""
+        return self._converted(term, names or {})
 
     def _converted(self, term: Term, names: dict[Var, str]) -> Any:
         logic = problog.logic

@@ -10,7 +10,7 @@ from typing import Any, cast
 
 from ablkit import Answers
 from ablkit.exceptions import KnowledgeError, UnsupportedError
-from ablkit.logic import LogicKB, Term, from_term, make_list, to_term
+from ablkit.logic import LogicKB, Term, declares_nets, from_term, make_list, to_term
 
 from ._database import SwiDatabase
 from ._engine import RulesError
@@ -30,6 +30,11 @@ class PrologKB(LogicKB):
     """A Prolog file, in an engine of its own. See `ablkit.logic.LogicKB` for the parameters."""
 
     suffixes = (".pl", ".pro", ".prolog")
+
+    @classmethod
+    def accepts(cls, source: Any) -> bool:
+        """Leave DeepProbLog's programs, which end in `.pl` too, to the ProbLog backend."""
+        return super().accepts(source) and not declares_nets(source)
 
     @cached_property
     def _load_id(self) -> str:
