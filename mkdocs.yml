@@ -3,8 +3,9 @@ site_description: Abductive learning in scikit-learn's style
 theme:
   name: material
   font: false
-  features: [content.code.copy, navigation.footer]
+  features: [content.code.copy, navigation.footer, navigation.indexes]
 markdown_extensions:
+  - md_in_html
   - tables
   - toc: { permalink: true }
   - pymdownx.highlight
@@ -22,26 +23,49 @@ plugins:
             show_root_heading: true
             show_source: false
             heading_level: 3
+            separate_signature: true
 validation:
   anchors: warn
 nav:
-  - Quick start: index.md
-  - Your own data: data.md
-  - Writing a knowledge base: knowledge-bases.md
-  - Rules in Python: python.md
-  - Rules in Prolog and ProbLog: logic.md
-  - Routes and limits: routes.md
-  - Predicting with the rules: prediction.md
-  - Perception: perception.md
-  - Choosing a selector: selectors.md
-  - Curricula: curricula.md
-  - A loop of your own: loss.md
-  - Searches and scale: scikit-learn.md
-  - Checking a fit: trust.md
-  - Saving a model: saving.md
-  - Writing a plugin: plugins.md
-  - Moving from LAMDA's ABLkit: from-lamda.md
-  - How it works: how-it-works.md
-  - The training loop: training.md
+  - Overview: index.md
+  - Tutorial: tutorial.md
+  - Concepts: concepts.md
+  - Gallery:
+      - gallery/index.md
+      - Counts in a long table: gallery/counts.md
+      - Bags with any positive: gallery/bags.md
+      - Check digits: gallery/check-digits.md
+      - Receipts: gallery/receipts.md
+      - Sudoku: gallery/sudoku.md
+      - Shortest paths: gallery/paths.md
+      - Scenes with attributes: gallery/scenes.md
+      - Text: gallery/text.md
+      - A loop of your own: gallery/own-loop.md
+      - The published methods: gallery/methods.md
+  - When a fit does not learn: troubleshooting.md
+  - Rules:
+      - Writing a knowledge base: knowledge-bases.md
+      - Rules in Python: python.md
+      - Rules in Prolog and ProbLog: logic.md
+      - Routes and limits: routes.md
+  - Training:
+      - Your own data: data.md
+      - Perception: perception.md
+      - Choosing a selector: selectors.md
+      - Curricula: curricula.md
+      - Searches and scale: scikit-learn.md
+      - The torch loss: loss.md
+  - After the fit:
+      - Checking a fit: trust.md
+      - Predicting with the rules: prediction.md
+      - Saving a model: saving.md
+  - Coming from elsewhere:
+      - LAMDA's ABLkit: from-lamda.md
+  - Inside:
+      - How it works: how-it-works.md
+      - The training loop: training.md
+      - Writing a plugin: plugins.md
   - Benchmarks: benchmarks.md
-  - API reference: api.md
+  - Reference:
+      - API reference: api.md
+      - Reference for plugins: api-plugins.md

@@ -32,7 +32,7 @@ def run_page(page):
 def shrink(source, destination):
     """Copy a picture with a palette of colours, which takes a third of the bytes."""
     picture = Image.open(source).convert("RGB")
-    picture.quantize(256, Image.Quantize.MAXCOVERAGE).save(destination, optimize=True)
+    picture.quantize(256, Image.Quantize.MEDIANCUT).save(destination, optimize=True)
 
 
 if __name__ == "__main__":

@@ -117,3 +117,14 @@ def test_the_first_picture_shows_a_model_that_learned(monkeypatch):
 def test_the_manual_shows_the_loop_as_it_is():
     (_, _, shown), *_ = BLOCK.findall((ROOT / "docs/training.md").read_text())
     assert shown == textwrap.dedent(inspect.getsource(Run.steps))
+
+
+def test_the_manual_quotes_warnings_as_they_are():
+    page = (ROOT / "docs/troubleshooting.md").read_text("utf-8")
+    source = "".join(path.read_text("utf-8") for path in ROOT.glob("ablkit/**/*.py"))
+    source = re.sub(r'"\s+f?"', "", source)  # Joins the lines of a message.
+    quotes = [
+        part for heading in re.findall("^### (.+)", page, re.M) for part in heading.split("…")
+    ]
+    assert len(quotes) > 8
+    assert [quote for quote in quotes if quote.strip() not in source] == []

@@ -71,6 +71,19 @@ def test_a_sequence_counts_once_under_unknown_facts():
     assert ax.get_title() == "Target 2: 4 candidates"
 
 
+def test_named_attributes():
+    def count(scene):
+        return sum(item["colour"] == "red" and item["big"] for item in scene)
+
+    kb = load_kb(count, {"colour": ["red", "blue"], "big": [False, True]})
+    proba = {"big": [[0.1, 0.9], [0.6, 0.4]], "colour": [[0.8, 0.2], [0.3, 0.7]]}
+    ax = plotting.plot_diagram(kb, 1, 2, proba=proba)
+    rows = itertools.product(["red", "blue"], ["False", "True"], repeat=2)
+    assert paths(ax) == sorted(z for z in rows if [z[:2], z[2:]].count(("red", "True")) == 1)
+    assert [tick.get_text() for tick in ax.get_xticklabels()][1:3] == ["0 big", "1 colour"]
+    assert ("red", "True", "blue", "False") in paths(ax, lambda line: line.get_zorder() == 2)
+
+
 def test_widths_follow_the_posterior():
     proba = [[0.2, 0.7, 0.1], [0.5, 0.2, 0.3]]
     ax = plotting.plot_diagram(load_kb(sum, range(3)), 2, 2, proba=proba)

@@ -6,7 +6,9 @@ continuations then become one node, which gives the smallest diagram that reads 
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,11 +27,11 @@ _MOST_EDGES = 16
 """With more edges at one position, their labels cannot be read."""
 
 _LABEL_LETTERS, _TITLE_LETTERS = 16, 40
-_LABEL_PLACES = np.array([0.5, 0.36, 0.64, 0.24, 0.76])
+_LABEL_PLACES = 0.5 + np.outer(np.arange(0, 0.34, 0.03), [-1, 1]).ravel()
 """Where along its edge a label may stand, the best first."""
 
-_LABEL_ROOM = np.array([0.24, 0.3])
-"""The width and height that a label needs, in positions and rows."""
+_LABEL_ROOM = np.array([0.2, 0.3])
+"""The width and height that a label needs, in positions and rows of nodes."""
 
 _PLAIN, _BEST = "#7f93a8", "#d9590b"
 
@@ -50,7 +52,7 @@ def plot_diagram(
     length: int,
     context: Any = None,
     *,
-    proba: ArrayLike | None = None,
+    proba: ArrayLike | Mapping[str, ArrayLike] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the label sequences that entail `y`. Each path from left to right spells one.
@@ -61,18 +63,23 @@ def plot_diagram(
     Parameters
     ----------
     kb, y, length, context
-        As in `KnowledgeBase.space`. The length is at most 24.
+        As in `KnowledgeBase.space`. At most 24 positions are drawn, of which an instance takes
+        one for each attribute.
     proba
-        A model's (length, labels) probabilities for one example. With them, the best path is
-        orange, and an edge is as wide as its share of the posterior of the drawn paths.
+        A model's (length, labels) probabilities for one example, or a dict of those by attribute.
+        With them, the best path is orange, and an edge is as wide as its share of the posterior
+        of the drawn paths.
     """
-    if not 0 < length <= _MOST_POSITIONS:
+    positions = length * kb.width
+    if not 0 < positions <= _MOST_POSITIONS:
         raise ValueError(
-            f"A drawn diagram has 1 to {_MOST_POSITIONS} positions, not {length}. "
+            f"A drawn diagram has 1 to {_MOST_POSITIONS} positions, not {positions}. "
             "kb.space(y, length).top_k(...) lists the candidates of any length."
         )
-    scores = _scores(proba, (length, len(kb.labels)))
-    spaces = kb.observe([y], [length], [context]).spaces(scores, wanted=_MOST_LISTED)
+    if isinstance(proba, Mapping):
+        proba = np.hstack([proba[name] for name in kb.attributes or ()])
+    scores = _scores(proba, (length, len(kb.labels))).repeat(kb.width, axis=0)
+    spaces = kb.observe([y], [positions], [context]).spaces(scores, wanted=_MOST_LISTED)
     codes, totals = spaces.top_k(scores, _MOST_LISTED)
     found = totals[:, 0] > -np.inf
     codes, totals = codes[found], totals[found, 0]
@@ -82,7 +89,7 @@ def plot_diagram(
     shown = _most_that_fit(codes)
     edges = _edges(codes[:shown])
     shares = None if proba is None else softmax(totals[:shown])
-    ax = _draw(edges, codes, kb.labels, shares, ax)
+    ax = _draw(edges, codes, kb, shares, ax)
     # With unknown facts, a sequence is listed once for each of their values under which it holds.
     drawn = len(np.unique(codes[:shown], axis=0))
     if shown < len(codes) or shown == _MOST_LISTED:
@@ -140,52 +147,58 @@ def _edges(codes: Array) -> list[_Edge]:
 
 
 def _draw(
-    edges: list[_Edge], codes: Array, labels: list[Any], shares: Array | None, ax: Axes | None
+    edges: list[_Edge], codes: Array, kb: KnowledgeBase, shares: Array | None, ax: Axes | None
 ) -> Axes:
     length = codes.shape[1]
     sizes = np.ones(length + 1, int)
     for edge in edges:
         sizes[edge.position] = max(sizes[edge.position], edge.source + 1)
-    names = [_name(labels, codes[edge.rows, edge.position]) for edge in edges]
+    names = [_name(kb, edge.position, codes[edge.rows, edge.position]) for edge in edges]
     step = 1.0 + 0.12 * max(map(len, names))
-    ax = axes(ax, (max(6.0, step * length + 0.4), 1.6 + 0.3 * _breadth(edges)))
+    ax = axes(ax, (max(6.0, step * length + 0.4), 1.5 + 0.26 * _breadth(edges)))
 
     def place(layer: int, node: int) -> Array:
         return np.array([layer, (sizes[layer] - 1) / 2 - node])
 
-    taken: list[Array] = []
-    for edge, name in zip(edges, names, strict=True):
-        start, end = place(edge.position, edge.source), place(edge.position + 1, edge.target)
+    lines = np.array(
+        [[place(e.position, e.source), place(e.position + 1, e.target)] for e in edges]
+    )
+    for edge, line, name, (x, y) in zip(edges, lines, names, _label_places(lines), strict=True):
         is_best = shares is not None and edge.rows[0] == 0
         colour = _BEST if is_best else _PLAIN
         width = 1.2 if shares is None else 0.6 + 7 * shares[edge.rows].sum()
-        ax.plot(*np.transpose([start, end]), color=colour, linewidth=width, zorder=1 + is_best)
-        taken.append(_free_place(start, end, taken))
+        ax.plot(*line.T, color=colour, linewidth=width, zorder=1 + is_best)
         box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": colour}
-        x, height = taken[-1]
-        ax.text(x, height, name, ha="center", va="center", fontsize=9, bbox=box, zorder=4)
+        ax.text(x, y, name, ha="center", va="center", fontsize=9, bbox=box, zorder=4)
     nodes = np.array([place(i, node) for i, size in enumerate(sizes) for node in range(size)])
     ax.scatter(nodes[:, 0], nodes[:, 1], s=60, color="#24384d", zorder=3)
-    ax.set_xticks(np.arange(length) + 0.5, list(map(str, range(length))))
-    ax.set(xlabel="position", yticks=[], ylim=(-sizes.max() / 2, sizes.max() / 2))
+    ticks = itertools.product(map(str, range(length // kb.width)), kb.attributes or [""])
+    ax.set_xticks(np.arange(length) + 0.5, [" ".join(tick).strip() for tick in ticks])
+    ax.set_xlabel("instance" if kb.attributes else "position")
+    ax.set(yticks=[], ylim=(0.3 - sizes.max() / 2, sizes.max() / 2 - 0.3))
     ax.tick_params(length=0)
     ax.set_frame_on(False)
     return ax
 
 
-def _free_place(start: Array, end: Array, taken: list[Array]) -> Array:
-    """Return the best place on an edge that is clear of other labels, or else the clearest."""
-    places = start + _LABEL_PLACES[:, None] * (end - start)
-    gaps = np.abs(places[:, None] - np.reshape(taken, (-1, 2))) / _LABEL_ROOM
-    return places[gaps.max(axis=2).min(axis=1, initial=1).argmax()]
+def _label_places(lines: Array) -> list[Array]:
+    """Return a point on each (start, end) line that is clear of other lines and labels."""
+    points = lines[:, None, 0] + _LABEL_PLACES[:, None] * np.diff(lines, axis=1)
+    chosen: list[Array] = []
+    for number, own in enumerate(points):
+        beside = (lines[:, 0, 0] == lines[number, 0, 0]) & (np.arange(len(lines)) != number)
+        to_lines = np.abs(points[beside, :, 1] - own[:, 1]) / _LABEL_ROOM[1]
+        to_labels = (np.abs(np.reshape(chosen, (-1, 1, 2)) - own) / _LABEL_ROOM).max(axis=2)
+        chosen.append(own[np.vstack([to_lines, to_labels]).min(axis=0, initial=1).argmax()])
+    return chosen
 
 
-def _name(labels: list[Any], codes: Array) -> str:
+def _name(kb: KnowledgeBase, position: int, codes: Array) -> str:
     """List the labels that share an edge."""
     own = np.unique(codes)
-    if len(own) == len(labels) > 2:
+    if len(own) == len(kb.domains(position + 1)[position]) > 2:
         return "any"
-    names = [_shortened(str(labels[code]), _LABEL_LETTERS) for code in own]
+    names = [_shortened(str(label), _LABEL_LETTERS) for label in kb.decode(own)]
     return _shortened(", ".join(names), 2 * _LABEL_LETTERS)
 
 

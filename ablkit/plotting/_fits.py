@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -115,10 +116,12 @@ def plot_search(search: Any, x: str = "tau", by: str = "selector", ax: Axes | No
         line = best.setdefault(str(params[by]), {})
         line[str(params[x])] = max(line.get(str(params[x]), (-math.inf, 0.0)), (mean, spread))
     ax, ticks = axes(ax), list(dict.fromkeys(itertools.chain(*best.values())))
+    is_ordered = all(isinstance(params[x], numbers.Real) for params in results["params"])
+    style = "o-" if is_ordered else "o"
     for number, (name, line) in enumerate(best.items()):
-        places = np.array(list(map(ticks.index, line))) + 0.04 * (number - (len(best) - 1) / 2)
+        places = np.array(list(map(ticks.index, line))) + 0.08 * (number - (len(best) - 1) / 2)
         means, spreads = zip(*line.values(), strict=True)
-        ax.errorbar(places, means, spreads, marker="o", capsize=3, label=name)
+        ax.errorbar(places, means, spreads, fmt=style, capsize=3, label=name)
     ax.set(
         xlabel=x,
         ylabel="test score, with its spread over folds",
