@@ -70,7 +70,7 @@ def test_training_and_prediction_do_not_ground_each_example(noisy, monkeypatch):
         np.arange(1500) % 5, Z.sum(axis=1), np.random.default_rng(1).integers(19, size=1500)
     )
     noisy.observe(range(19), 2)
-    monkeypatch.setattr(type(noisy.database), "answers", None)
+    monkeypatch.setattr(type(noisy.database), "ground", None)
     estimator = quick(noisy).fit(X := blobs(Z, 10), y)
     assert (estimator.predict(X) == Z.sum(axis=1)).mean() > 0.95
 
@@ -109,8 +109,9 @@ def test_problogs_arithmetic_is_kept_and_quotes_do_not_matter(rules):
         ("p(X, Y) :- ( X > 1 -> Y = 1 ; Y = 0 ).", "if-then-else"),
         ("s --> [a].", "a DCG rule"),
         ("p(X, Y) :- Y #= X + 1.", "clpfd"),
-        ("evidence(rain, true).", "evidence"),
-        ("t(0.5)::rain.", "learnable probabilities"),
+        ("t(_, X)::rain(X).", "a probability for each value"),
+        ("t(1.5)::rain.", "not a number from 0 to 1"),
+        ("t(0.7)::rain; t(0.7)::sun.", "add up to more than 1"),
         ("logic_forward(Z, Y) :- member(Y, Z).", "member/2 is not defined"),
         ("p(X) :- q(X) r(X).", "syntax error"),
     ],

@@ -195,15 +195,25 @@ class LogicKB(KnowledgeBase):
                 answers.append((guard, from_term(term.args[0])))
             except UnsupportedError as error:
                 lost.append((guard, sym.Reason(str(error))))
-        return sym.Program.of(answers, lost)
+        return sym.Program.of(answers, lost, self._given(interpreter))
+
+    def _given(self, interpreter: Interpreter) -> sym.Value:
+        """Return the random choices under which the evidence holds."""
+        if self.database.evidence is None:
+            return True
+        solutions, lost = interpreter.query(self.database.evidence)
+        for _, why in lost:
+            raise UnsupportedError(f"the evidence is not followed: {why}")
+        return sym.any_([solution.guard for solution in solutions])
 
     def _interpreter(self, pool: sym.Pool) -> Interpreter:
         facts: dict[Functor, list[Clause] | None] = {}
-        for name, value in self.facts.items():
+        drawn = self.drawn_facts(pool)
+        for name, value in (self.facts | drawn).items():
             head = self.fact(name, value)
             facts[functor(head)] = [*(facts.get(functor(head)) or ()), Clause(head)]
-        facts |= {functor(self.fact(name, 0)): None for name in self.unknown}
-        return Interpreter(self.database, MODELS, pool, facts)
+        facts |= {functor(self.fact(name, 0)): None for name in self.unknown if not drawn}
+        return Interpreter(self.database, MODELS, pool, facts, self.distributions)
 
     @cached_property
     def _view(self) -> dict[Clause, Rule]:

@@ -12,6 +12,7 @@ from ablkit import symbolic as sym
 from ablkit.exceptions import KnowledgeError, UnsupportedError
 
 from ._branch import Branch, Scope
+from ._choices import Choices
 from ._control import CONTROL, META
 from ._database import Functor, prior
 from ._evaluation import Failure, evaluate
@@ -227,8 +228,11 @@ def _choice(
     chances: Term,
     key: Term,
 ) -> Branches:
-    """Hold if the random choice `group` picks head `index` for the ground instance `key`."""
-    key = branch.value(key)
+    """Hold if the random choice `group` picks head `index` for the ground instance `key`.
+
+    `chances` lists the probabilities, or names the distribution that is learned.
+    """
+    key, name = branch.value(key), chances if type(chances) is str else None
     failures: list[Failure] = []
     weights = [
         evaluate(p, branch.env, interpreter.database, failures) for p in split_list(chances)[0]
@@ -237,17 +241,9 @@ def _choice(
         raise UnsupportedError(
             "a probability that depends on many labels, or on an unbound variable"
         )
-    known = interpreter.choices.setdefault(group, {})
-    if key not in known:
-        interpreter.pool.spend(len(known))
-        picked = interpreter.pool.choice(prior(weights))
-        # Instances that may turn out to be the same must then share their choice.
-        for other, earlier in known.items():
-            tests: list[sym.Value] = []
-            if unify(key, other, {}, tests):
-                picked = sym.ite(sym.all_(tests), earlier, picked)
-        known[key] = picked
-    return branch.given(sym.equal(known[key], index))
+    own = prior(weights) if name is None else interpreter.distributions[name].probabilities
+    choices = interpreter.choices.setdefault(group, Choices(interpreter.pool))
+    return branch.given(sym.equal(choices.of(key, own, name), index))
 
 
 def _perceived(

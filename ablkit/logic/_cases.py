@@ -38,8 +38,9 @@ def by_cases(goal: Struct, mode: Mode, solve: Solve) -> list[Solution] | None:
         for instance, row in zip(goals, rows, strict=True)
     ]
     solutions = [solution for group in found for solution in group]
+    facts = leaves[0].pool.unordered
     if solutions and all(
-        s.guard is True and not s.term.support and alike(s.term, solutions[0].term)
+        s.guard is True and not s.term.support & ~facts and alike(s.term, solutions[0].term)
         for s in solutions
     ):
         # The k-th solution of every instance becomes one solution, with look-ups as leaves.
@@ -63,7 +64,11 @@ def _tabulated(leaves: list[sym.Expr], rows: list[tuple], terms: list[Term | Non
                 first.name,
                 tuple([combine([t.args[i] for t in column]) for i in range(len(first.args))]),
             )
-        return first if type(first) is Var or first is NIL else sym.tabulated(leaves, rows, column)
+        if type(first) is Var or first is NIL:
+            return first
+        if any(type(term) is sym.Expr for term in column):
+            return sym.pick(sym.tabulated(leaves, rows, list(range(len(rows)))), column)
+        return sym.tabulated(leaves, rows, column)
 
     filler = next(term for term in terms if term is not None)
     guard = sym.tabulated(leaves, rows, [term is not None for term in terms])

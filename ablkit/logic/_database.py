@@ -73,12 +73,12 @@ def is_control(goal: Term) -> bool:
 
 
 def prior(chances: Sequence[float]) -> list[float]:
-    """Return the probabilities of exclusive heads, and last that of none of them."""
+    """Return the probabilities of exclusive heads, and last that of none, if it has any."""
     rest = 1 - math.fsum(chances)
     if not (min(chances) >= 0 and rest >= -_EXCESS):
         raise RaisedError(f"{list(chances)} are not probabilities")
     rounding = len(chances) * sys.float_info.epsilon if len(chances) > 1 else 0
-    return [*map(float, chances), rest if rest > rounding else 0.0]
+    return [*map(float, chances), *[rest] * (rest > rounding)]
 
 
 def not_followed(predicate: Functor, why: str, place: str = "") -> Clause:
@@ -99,6 +99,9 @@ class Database(ABC):
     """Arithmetic on which engines differ, or that only this one has."""
 
     probabilistic = False
+
+    evidence: Term | None = None
+    """A ground goal on which all probabilities are conditioned."""
 
     calls_control = True
     """Whether `call/1` takes conjunctions and the like."""

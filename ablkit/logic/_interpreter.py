@@ -14,9 +14,11 @@ from typing import Any, NamedTuple
 
 from ablkit import symbolic as sym
 from ablkit.exceptions import UnsupportedError
+from ablkit.knowledge import Distribution
 
 from ._branch import Branch, Scope
 from ._cases import by_cases
+from ._choices import Choices
 from ._database import Clause, Database, Functor, conjunction, cuts, is_control
 from ._merging import Mode, Solution, merge
 from ._terms import (
@@ -80,12 +82,14 @@ class Interpreter:
         models: Models,
         pool: sym.Pool,
         facts: dict[Functor, list[Clause] | None],
+        distributions: Mapping[str, Distribution],
     ) -> None:
         self.database, self.pool, self.facts = database, pool, facts
+        self.distributions = distributions
         self.keeps_proofs = False
         self.catching = False
         self.perceive: Perceive | None = None
-        self.choices: dict[Any, dict[Term, sym.Value]] = {}
+        self.choices: dict[Any, Choices] = {}
         self._control = models.control
         self._builtins = {
             key: model
@@ -300,7 +304,7 @@ class Interpreter:
         if not support:
             return self._by_clauses(goal, mode) if defined else self._delegated(goal)
         on_one_position = support.bit_count() == 1 and not self._holds_instances(goal)
-        if not defined or on_one_position or database.is_table(key):
+        if not defined or on_one_position or database.is_table(key) or self.facts.get(key):
             solutions = by_cases(goal, mode, self._instance)
             if solutions is not None:
                 return solutions

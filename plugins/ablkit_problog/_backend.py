@@ -35,6 +35,9 @@ class ProbLogKB(LogicKB):
 
     def __init__(self, source: Any, labels: Iterable[Any] | None = None, **options: Any) -> None:
         super().__init__(source, labels, **options)
+        self.distributions = self._program.starts
+        if self._program.evidence is not None and not self.unknown:
+            self._check_evidence()
         if self._perception is None:
             return
         shared = {net: self.nets[net] for net in self._perception.shared}
@@ -71,18 +74,33 @@ class ProbLogKB(LogicKB):
     def _program(self) -> ProbLogDatabase:
         return cast("ProbLogDatabase", self.database)
 
-    def solve(self, sequences: Sequence[list[Any]], contexts: Sequence[Any]) -> list[Answers]:
-        """Ground each sequence with ProbLog's engine, and weigh its answers."""
+    def _check_evidence(self) -> None:
+        from ._database import GroundingError
+
+        try:
+            self._program.ground([], [], self.distributions, self.limits)
+        except GroundingError as error:
+            raise KnowledgeError(f"{self.name}: {error}.") from None
+
+    def ground(self, z: list[Any], context: Any) -> sym.Program:
+        """Ground one sequence with ProbLog's engine."""
         from ._database import GroundingError
 
         facts = [self.fact(name, value) for name, value in self.facts.items()]
-        answers = []
+        goals, perceive = [self.goal(z, context)], self.perceiver(z)
+        try:
+            return self._program.ground(goals, facts, self.distributions, self.limits, perceive)
+        except GroundingError as error:
+            raise self.failure(str(error), z, context) from None
+
+    def solve(self, sequences: Sequence[list[Any]], contexts: Sequence[Any]) -> list[Answers]:
+        """Ground each sequence, and weigh its answers."""
+        answers: list[Answers] = []
         for z, context in zip(sequences, contexts, strict=True):
-            goal, perceive = self.goal(z, context), self.perceiver(z)
-            try:
-                answers.append(self._program.answers(goal, facts, self.limits, perceive))
-            except GroundingError as error:
-                raise self.failure(str(error), z, context) from None
+            with sym.deep_recursion():
+                found = self.ground(z, context).evaluate(()) or {}
+            is_certain = not self._program.probabilistic and set(found.values()) <= {1}
+            answers.append(tuple(found) if is_certain else found)
         return answers
 
     # DeepProbLog

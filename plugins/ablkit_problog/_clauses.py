@@ -6,7 +6,6 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from ablkit.exceptions import KnowledgeError
 from ablkit.logic import (
     Clause,
     Functor,
@@ -19,7 +18,6 @@ from ablkit.logic import (
     make_list,
     most_general,
     struct,
-    subterms,
     variables,
 )
 
@@ -61,22 +59,21 @@ nth1(Place, Items, Item) :- Index is Place - 1, nth0(Index, Items, Item).
 """
 
 
-def clauses_of(statement: Any, place: str, identifier: Any) -> list[Clause]:
-    """Turn a statement into clauses; a probabilistic one ends each with a random choice."""
+def clauses_of(statement: Any, place: str, identifier: Any, learned: str = "") -> list[Clause]:
+    """Turn a statement into clauses; a probabilistic one ends each with a random choice.
+
+    That draws from the distribution `learned`, if one is named.
+    """
     names: dict[Any, Var] = {}
     parsed, text = heads_of(statement), f"{statement}."
     heads = [from_problog(head, names) for head in parsed]
     body = from_problog(statement.body, names) if hasattr(statement, "body") else "true"
     if all(head.probability is None for head in parsed):
         return [Clause(head, body, place, text) for head in heads]
-    chances = make_list(
+    chances = learned or make_list(
         1.0 if head.probability is None else from_problog(head.probability, names)
         for head in parsed
     )
-    if any(type(part) is Struct and part.name == "t" for part in subterms(chances)):
-        raise KnowledgeError(
-            f"{place}: the ProbLog backend cannot take learnable probabilities, t(_)."
-        )
     instance = make_list(variables(make_list([*heads, body])))
     choices = [Struct("$choice", (identifier, i, chances, instance)) for i in range(len(heads))]
     return [

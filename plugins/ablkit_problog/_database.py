@@ -5,14 +5,15 @@ from __future__ import annotations
 import contextlib
 import operator
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ablkit import Answers, Limits
+from ablkit import Limits
 from ablkit import symbolic as sym
 from ablkit.exceptions import KnowledgeError
+from ablkit.knowledge import Distribution
 from ablkit.logic import (
     RING,
     Clause,
@@ -33,7 +34,9 @@ from ablkit.logic import (
 
 from ._clauses import SAME_AS_IN_PROLOG, clauses_of, provided
 from ._engine import Engine, Formula, GuardedEngine, UnsafeError, running
-from ._inference import probabilities
+from ._evidence import observed
+from ._inference import EVIDENCE, weighed
+from ._learnable import distributions_in, mark
 from ._networks import is_neural, networks_in
 from ._package import problog
 from ._reading import Reader, directive, parse
@@ -50,6 +53,7 @@ _PURE = frozenset(
 # These are pure but for the numbers of variables, so only the output may hold one.
 _OUTPUT_AT = {**dict.fromkeys(("@<", "@=<", "@>", "@>=")), "compare": 0, "sort": 1}
 _RANDOM = frozenset({"$choice", "select_uniform", "select_weighted", "sample_uniform1"})
+_EVIDENCE = ("evidence", 1), ("evidence", 2)
 # What changes the program as it runs.
 _UPDATES = frozenset({"assertz", "retract", "retractall", "consult", "use_module", "nocache"})
 # The share of `Limits.work` for the exact inference of one sequence.
@@ -86,12 +90,17 @@ class ProbLogDatabase(Database):
             statements = [pair for pair in written if not is_neural(pair[0])]
             if self.networks:
                 statements += [(rule, "") for rule, _ in parse("", HOLDS, self._spellings)]
+            learned = distributions_in(statements)
+            names = {number: each.outcomes[0] for number, each in learned.items()}
+            self.starts = {names[number]: each for number, each in learned.items()}
             own = [
                 clause
                 for number, (statement, place) in enumerate(statements)
                 if directive(statement) is None
-                for clause in clauses_of(statement, place, number)
+                for clause in clauses_of(statement, place, number, names.get(number, ""))
             ]
+        for number, name in names.items():
+            mark(statements[number][0], name)
         own[:0] = [clause for network in self.networks for clause in network.clauses]
         defined = {functor(clause.head) for clause in own}
         if clash := defined.intersection(kb.open_predicates):
@@ -107,6 +116,7 @@ class ProbLogDatabase(Database):
         neural = [statement for network in self.networks for statement in network.statements]
         try:
             self._prepare([*neural, *(pair[0] for pair in statements), *facts], reader.modules)
+            own += self._gather_evidence(defined)
         except GroundingError as error:
             raise KnowledgeError(f"{kb.name}: {error}.") from None
         library, self._modelled = provided(self._engine_name)
@@ -149,6 +159,18 @@ class ProbLogDatabase(Database):
         with self._running(self._program, self._limits):
             self._engine.prepare(self._program)
 
+    def _gather_evidence(self, defined: set[Functor]) -> list[Clause]:
+        """Define a predicate that holds where all the evidence does, and return its clause."""
+        if defined.isdisjoint(_EVIDENCE):
+            return []
+        with self._running(self._program, self._limits):
+            literals = observed(self._engine, self._program, defined.intersection(_EVIDENCE))
+            head = self._spellings.to_problog(EVIDENCE)
+            rule = problog.logic.Clause(head, problog.logic.And.from_list(literals))
+            self._program.add_statement(rule)
+            self.evidence = EVIDENCE
+            return clauses_of(rule, "", EVIDENCE)
+
     def _definition(self, predicate: Functor) -> Any:
         """Return the engine's node for a predicate, which is empty if nothing defines it."""
         index = self._program.find(self._spellings.to_problog(most_general(predicate)))
@@ -171,26 +193,32 @@ class ProbLogDatabase(Database):
             if len(getattr(self._definition(key), "children", ())) != len(self.predicates[key]):
                 self.predicates[key] = [not_followed(key, "a predicate that a module adds to")]
 
-    def _formula(self, goal: Struct, facts: Sequence[Term]) -> Any:
-        program = self._program.extend() if facts else self._program
+    def _formula(self, goals: Sequence[Term], facts: Sequence[Term]) -> Any:
+        program, formula = self._program.extend() if facts else self._program, Formula()
         for fact in facts:
             program.add_fact(self._spellings.to_problog(fact))
-        query = self._spellings.to_problog(goal)
-        return self._engine.ground(program, query, Formula(), label="query")
+        for goal in goals:
+            self._engine.ground(program, self._spellings.to_problog(goal), formula, label="query")
+        return formula
 
     def has_answers(self, facts: Sequence[Term], goal: Struct, perceive: Perceive) -> bool:
         """Tell whether a goal has any proof, or raise `GroundingError`."""
         with self._running(self._program, self._limits, perceive):
-            return any(key is not None for _, key in self._formula(goal, facts).queries())
+            return any(key is not None for _, key in self._formula([goal], facts).queries())
 
-    def answers(
-        self, goal: Struct, facts: Sequence[Term], limits: Limits, perceive: Perceive | None
-    ) -> Answers:
-        """Ground a goal and weigh its answers, or raise `GroundingError`."""
+    def ground(
+        self,
+        goals: Sequence[Term],
+        facts: Sequence[Term],
+        distributions: Mapping[str, Distribution],
+        limits: Limits,
+        perceive: Perceive | None = None,
+    ) -> sym.Program:
+        """Return the answers of the goals given the evidence, or raise `GroundingError`."""
+        evidence = [] if self.evidence is None else [self.evidence]
         with self._running(self._program, limits, perceive):
-            found = probabilities(self._formula(goal, facts), limits.work // _INFERENCE_SHARE)
-        is_certain = not self.probabilistic and all(chance == 1 for chance in found.values())
-        return tuple(found) if is_certain else found
+            formula = self._formula([*goals, *evidence], facts)
+            return weighed(formula, distributions, limits.work // _INFERENCE_SHARE)
 
     def follows(self, predicate: Functor) -> bool:
         """Accept the few models that hold in both dialects."""

@@ -202,11 +202,8 @@ class Reader:
 
     def _check(self, statement: Any, place: str) -> None:
         """Refuse what would be ignored, or would read files that are not kept."""
-        heads = {head.signature for head in heads_of(statement)}
         names = names_in(from_problog(statement.body, {})) if hasattr(statement, "body") else set()
-        if heads & {"evidence/1", "evidence/2"}:
-            what = "evidence/1,2"
-        elif "sqlite_load" in names:
+        if "sqlite_load" in names:
             what = "sqlite_load/1. Export the tables, and use csv_load/2"
         elif "csv_load" in names:
             what = "csv_load/2 but as a directive, with the names written out"
