@@ -4,6 +4,7 @@ theme:
   name: material
   font: false
   features: [content.code.copy, navigation.footer, navigation.indexes]
+extra_css: [style.css]
 markdown_extensions:
   - md_in_html
   - tables
@@ -23,7 +24,8 @@ plugins:
             show_root_heading: true
             show_source: false
             heading_level: 3
-            separate_signature: true
+            members_order: source
+            merge_init_into_class: true
 validation:
   anchors: warn
 nav:
