@@ -36,7 +36,7 @@ phases = partition(kb, tau=2)
 sizes = {
     f"{len(p.labels)} labels": {d: mean_size(d, p.labels) for d in range(1, 5)} for p in phases
 }
-chess = partition(load_kb(rule_file("chess"), PIECES, query="attack"))
+chess = partition(load_kb(rule_file("chess"), PIECES, query="attack"), tau=2)
 plots = {
     "history": plotting.plot_history(estimator),
     "concept_curves": plotting.plot_concept_curves(estimator, ["zero", "three", "five", "eight"]),
