@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 from pages import shrink
-from sklearn.model_selection import GridSearchCV
 
 from ablkit import AbductiveEstimator, load_kb, plotting
 from ablkit.datasets import DIGITS, PIECES, load_digit_sums, rule_file
@@ -20,9 +19,6 @@ monitor = ConceptMonitor(test.X.reshape(-1, 8, 8), kb.encode(test.concepts.ravel
 net = mlp(10, callbacks=[monitor])
 estimator = AbductiveEstimator(net, kb, tau=2, curriculum=CABL(share=0.5), random_state=0)
 estimator.fit(train.X, train.y)
-
-grid = {"tau": [1, 2, 5], "selector": ["confidence", "a3bl", "posterior"]}
-search = GridSearchCV(AbductiveEstimator(mlp(10), kb, max_epochs=6, random_state=0), grid, cv=2)
 
 
 def mean_size(digits, labels):
@@ -41,7 +37,6 @@ plots = {
     "history": plotting.plot_history(estimator),
     "concept_curves": plotting.plot_concept_curves(estimator, ["zero", "three", "five", "eight"]),
     "confusion": plotting.plot_confusion(estimator, test.X, test.concepts),
-    "search": plotting.plot_search(search.fit(train.X, train.y)),
     "dependencies": plotting.plot_dependencies(chess),
     "space_size": plotting.plot_space_size(sizes),
 }

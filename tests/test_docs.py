@@ -101,9 +101,6 @@ def test_the_figures_show_the_data(tmp_path, monkeypatch):
         phase["start"] for phase in estimator.phases_[1:]
     ]
     assert plots["confusion"].images[0].get_array().sum() == made["test"].concepts.size
-    assert [text.get_text() for text in plots["search"].get_legend().get_texts()] == made["grid"][
-        "selector"
-    ]
     assert "attacks/3\nqueen" in [text.get_text() for text in plots["dependencies"].texts]
     assert list(plots["space_size"].lines[-1].get_ydata()) == list(
         made["sizes"]["10 labels"].values()

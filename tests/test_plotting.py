@@ -2,6 +2,7 @@
 
 import itertools
 from collections import defaultdict
+from types import SimpleNamespace
 
 import matplotlib
 import matplotlib.pyplot as plt
@@ -137,3 +138,15 @@ def test_labels_are_text_and_not_tex():
         assert [text.get_text() for text in legend.get_texts()] == labels
     for drawn in (ax, curves, sizes, plotting.plot_confusion(est, X, Z)):
         drawn.figure.canvas.draw()
+
+
+@pytest.mark.parametrize(("x", "by", "style"), [("tau", "name", "-"), ("name", "tau", "None")])
+def test_a_search_is_joined_by_lines_only_along_numbers(x, by, style):
+    params = [{"tau": tau, "name": name} for tau in (2, 5) for name in "ab"]
+    scores = {"mean_test_score": [0.1, 0.2, 0.3, 0.4], "std_test_score": [0.0] * 4}
+    ax = plotting.plot_search(SimpleNamespace(cv_results_={"params": params, **scores}), x, by)
+    first = ax.containers[0].lines[0]
+    assert list(first.get_ydata()) == [0.1, 0.3 if x == "tau" else 0.2]
+    assert first.get_linestyle() == style
+    names = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert names == (["a", "b"] if by == "name" else ["2", "5"])
