@@ -251,6 +251,18 @@ class Fit:
         is_constant = len(targets) > _FEW and len(set(targets)) == 1
         return bool(self.examples.kb.unknown) or (is_constant and not self.examples.data.contexts)
 
+    def _balance(
+        self, survey: training.Survey, steps: int, has_nets: bool
+    ) -> tuple[float, Array | float]:
+        """Return for how many steps to hold the labels' shares, and their logarithms."""
+        if self._params.balance is not None:
+            return math.inf if self._params.balance else 0, 0.0
+        # Draws miss a label that the model has begun to neglect, so it would never come back.
+        if survey.is_drawn or self._may_collapse():
+            return steps, 0.0
+        # Under weak targets, such as comparisons, a fresh net merges labels and never parts them.
+        return steps if has_nets and survey.strength < 1 else 0, survey.log_shares
+
     def _schedule(
         self, task: training.Task, learner: Learner, index: Array, strength: float
     ) -> tuple[Schedule, int]:
@@ -306,14 +318,13 @@ class Fit:
             # gives it no time to fade.
             is_safe = begins and survey.strength == 1 and labelled is None and len(held_out) == 0
             smoothing = _SMOOTHING if is_safe and all(net.is_built_in for net in nets) else 0.0
-        # Draws miss a label that the model has begun to neglect, so it would never come back.
-        may_collapse = labelled is None and (survey.is_drawn or self._may_collapse())
-        balanced = {None: warm_up * may_collapse, False: 0, True: math.inf}[options.balance]
+        balanced, log_shares = self._balance(survey, warm_up * (labelled is None), bool(nets))
         return training.Recipe(
             steps_before=before,
             horizon=steps if self._is_online else before + steps,
             warm_up=warm_up,
             balanced_steps=balanced,
+            log_shares=log_shares,
             rehearsed=rehearsed,
             pause=pause,
             naming_step=naming_step,

@@ -125,9 +125,9 @@ class Batch:
         """
         return self.log_proba - np.log(np.exp(self.log_proba).mean(axis=0) + 1e-300)
 
-    def balanced(self) -> Batch:
-        """Return the batch with `log_ratio`, normalised, as its `log_proba`."""
-        ratio = self.log_ratio
+    def balanced(self, log_shares: Array | float = 0.0) -> Batch:
+        """Return the batch as if its labels were as common as `log_shares`; by default, equally."""
+        ratio = self.log_ratio + log_shares
         return replace(self, log_proba=ratio - np.logaddexp.reduce(ratio, axis=1, keepdims=True))
 
     @cached_property

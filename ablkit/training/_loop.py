@@ -111,7 +111,7 @@ class Run:
             self._progress,
         )
         if recipe.steps_before + self.step < recipe.balanced_steps:
-            return batch.balanced()
+            return batch.balanced(recipe.log_shares)
         return recalibrated(batch, examples.data.n_concepts) if recipe.in_rounds else batch
 
     def _reweigh_rules(self, batch: Batch) -> None:

@@ -43,8 +43,8 @@ class Recipe:
         The steps of earlier calls, and the step at which progress reaches 1.
     warm_up
         The step until which `WarmUp` stands in for the selector.
-    balanced_steps
-        The step until which abduction divides by each label's mean probability.
+    balanced_steps, log_shares
+        The step until which abduction holds each label's mean probability at its share.
     rehearsed, pause
         The instances that join each step, and the steps that they do not join: those with
         known labels, or else what `find_hints` gave.
@@ -66,6 +66,7 @@ class Recipe:
     horizon: int
     warm_up: int
     balanced_steps: float
+    log_shares: Array | float
     rehearsed: Labelled | None
     pause: range
     naming_step: int | None
