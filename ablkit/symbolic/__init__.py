@@ -1,6 +1,6 @@
 """The expression form that a backend turns its rules into, for the compiler."""
 
-from ._arithmetic import COMPARISONS, absolute, between, binary, fraction, rank, total
+from ._arithmetic import COMPARISONS, absolute, fraction, rank, total
 from ._expr import (
     Expr,
     Kind,
@@ -19,6 +19,7 @@ from ._expr import (
     probability,
     variable_of,
 )
+from ._floats import between, binary, rounded, summed
 from ._lifting import (
     applied,
     apply,
@@ -98,11 +99,13 @@ __all__ = [
     "pick",
     "probability",
     "rank",
+    "rounded",
     "same",
     "scaled",
     "select",
     "slots",
     "sort",
+    "summed",
     "tabulated",
     "terms_of",
     "total",

@@ -118,6 +118,10 @@ def _call_pure(
     by_digits = function is round and len(args) + len(keywords) > 1
     if ops.uses_numpy and (function in (type, pow) or by_digits):
         raise UnsupportedError(f"{function.__name__}() of a number that may be NumPy's")
+    if function is round and not keywords and list(map(type, args)) == [sym.Expr, int]:
+        result = sym.rounded(*args)
+        if result is not None:
+            return result
     if function in _ON_NUMBERS:
         args = [collect(ops, list, x) if ops.kind(x) in (iter, VIEW) else x for x in args]
 

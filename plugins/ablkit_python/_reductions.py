@@ -58,7 +58,7 @@ def _compensated_sum(ops: Operations, items: Sequence[sym.Item], start: Value) -
     running = sym.apply(_start_sum, (start,), sym.Kind.OTHER)
     for guard, x in items:
         running = sym.apply(_add_to_sum, (running, guard, x), sym.Kind.OTHER)
-    return sym.apply(_end_sum, (running,), sym.Kind.NUMBER)
+    return sym.summed(sym.apply(_end_sum, (running,), sym.Kind.NUMBER), [(True, start), *items])
 
 
 _Sum = tuple[Any, float | None]
