@@ -14,8 +14,8 @@ from typing import Any
 
 import ablkit
 from ablkit import datasets
-from ablkit.estimator import find_symmetries
-from ablkit.exceptions import AbductionWarning, KnowledgeError, LimitError
+from ablkit.estimator import shortcut_warning
+from ablkit.exceptions import KnowledgeError, LimitError
 from ablkit.extension import registry
 from ablkit.metrics import concept_accuracy
 from ablkit.training import Task, make_curriculum
@@ -146,11 +146,8 @@ def inspect(
                 f"length {size}: {_number(len(kb.labels) ** size)} sequences; "
                 f"{_number(min(counts))} to {_number(max(counts))} candidates for a sampled target"
             )
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always", AbductionWarning)
-                find_symmetries(observed, [])
-            for warning in caught:
-                print(f"warning: {warning.message}")
+            if warning := shortcut_warning(observed):
+                print(f"warning: {warning}")
     print(kb.describe())
     curriculum = make_curriculum("cabl", tau)
     assert curriculum is not None

@@ -333,16 +333,16 @@ def test_labels_that_the_rules_cannot_tell_apart_are_named_and_can_be_settled():
     assert "cannot tell apart the labels [0, 2, 4] or [1, 3, 5]" in str(caught[0].message)
     assert estimator.ambiguous_labels_ == [[0, 2, 4], [1, 3, 5]]
     picks = estimator.suggest_labels(many)
-    assert len({truth[pick] for pick in picks}) == len(picks) == 4
+    assert len({truth[pick] for pick in picks}) == len(picks) == 6
     known = np.full(truth.shape, None)
-    for label in range(6):
-        known[tuple(np.argwhere(truth == label)[0])] = label
+    for pick in picks:
+        known[pick] = truth[pick]
     assert concept_accuracy(estimator.fit(many, sums % 2, concepts=known), many, truth) > 0.9
     assert estimator.ambiguous_labels_ == []
 
 
 def test_a_mirrored_order_is_found_too():
-    with pytest.warns(AbductionWarning, match=r"\[0, 3\] or \[1, 2\].* each of \[0\]"):
+    with pytest.warns(AbductionWarning, match=r"\[0, 3\] or \[1, 2\]: at least 2 label maps"):
         quick(load_kb(lambda z: abs(z[0] - z[1]), range(4)), max_epochs=15).fit(
             X, abs(Z[:, 0] - Z[:, 1])
         )

@@ -2,29 +2,22 @@
 
 from __future__ import annotations
 
-import itertools
 import warnings
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray as Array
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from ablkit.exceptions import AbductionWarning, InexactWarning
-from ablkit.spaces import Observations
+from ablkit.spaces import spans
 from ablkit.training import Data, TrainingSet
 
 from ._fitted import Fitted
+from ._groups import representatives, views_of
+from ._shortcuts import Shortcuts, heads_of
 
 _SAMPLED_INSTANCES = 1024
 _LOW_CONSISTENCY = 0.75
-_ALL_RENAMINGS = 64  # With more labels, only some renamings of each kind are tried.
-_SWAP_CELLS = 1 << 20  # Bounds the swaps of neighbours, each as long as the list of labels.
-_PART_CELLS = 1 << 17
-_FIRST_POSITIONS = 32  # Few enough to try every renaming on, and enough to refute nearly all.
-_COMPARED_EXAMPLES, _COMPARED_PARTS = 20_000, 200
 
 
 def _warn(message: str) -> None:
@@ -81,125 +74,53 @@ def find_impossible(examples: TrainingSet, strict: bool) -> Array:
     return rows
 
 
-def find_symmetries(observed: Observations, known: Sequence[Array | None]) -> list[Array]:
-    """Return renamings of the labels under which every observed space stays the same.
+def warn_of_shortcuts(found: Shortcuts, examples: TrainingSet, earlier: Shortcuts | None) -> None:
+    """Say which labels cannot be told apart, unless an `earlier` check has said so."""
+    news = found.ambiguous, found.unrevealed
+    if found.ambiguous and (earlier is None or news != (earlier.ambiguous, earlier.unrevealed)):
+        _warn(found.message(examples.kb, examples.data.n_concepts))
 
-    Two spaces are equal if random scores give them the same total. Swaps of two labels
-    are tried, and rotations and reflections of their order. They must leave the `known`
-    label indices alone.
-    """
-    kb, n_labels = observed.kb, len(observed.kb.labels)
-    rng = np.random.default_rng(0)
-    usable = rng.permutation(np.flatnonzero(observed.exact & ~observed.impossible))
-    if len(usable) == 0 or kb.learnable:
+
+def suggest(fitted: Fitted, data: Data) -> list[tuple[int, int]]:
+    """Pick a typical instance of each class that the fit asked for."""
+    requests = fitted.layout.to_label
+    if not requests:
         return []
-    fixed = np.zeros(n_labels, bool)
-    for codes in known:
-        if codes is not None:
-            fixed[codes[codes >= 0]] = True
-    identity = np.arange(n_labels)
-    distinct = {p.tobytes(): p for p in _renamings(n_labels) if (p != identity).any()}
-    found = [p for p in distinct.values() if (p == identity)[fixed].all()]
-    first = max(1, int(_FIRST_POSITIONS / observed.lengths.mean()))
-    size = (
-        _PART_CELLS
-        // int(observed.lengths.mean() * observed.n_worlds * max(n_labels, _ALL_RENAMINGS))
-        + 1
-    )
-    usable = usable[:_COMPARED_EXAMPLES]
-    for part, index in enumerate(np.split(usable, range(first, len(usable), size))):
-        if not found or part == _COMPARED_PARTS:
-            break
-        spaces = observed[index].spaces()
-        scores = rng.normal(size=(spaces.offsets[-1], n_labels))
-        # One sweep rules out every renaming that mixes labels of different flat posteriors.
-        marks = scores[:, 0] @ spaces.marginals(np.zeros_like(scores))
-        found = [p for p in found if np.abs(marks[p] - marks).max() < 1e-9]
-        if part == 0 or n_labels <= _ALL_RENAMINGS:
-            total = spaces.log_total(scores)
-            found = [
-                p for p in found if np.abs(spaces.log_total(scores[:, p]) - total).max() < 1e-9
-            ]
-    if found:
-        sets = [kb.decode(orbit) for orbit in ambiguous_sets(found)]
-        _warn(
-            f"The rules and targets cannot tell apart the labels {' or '.join(map(str, sets))}, so "
-            "the model may satisfy the rules with the wrong concepts. Labelling one instance each "
-            f"of {kb.decode(labels_to_settle(found))} settles it: pass concepts= or labelled=, and "
-            "see suggest_labels."
-        )
-    return found
-
-
-def _renamings(n_labels: int) -> Iterator[Array]:
-    identity, is_few = np.arange(n_labels), n_labels <= _ALL_RENAMINGS
-    for shift in range(n_labels):
-        # A rotation that is a symmetry brings one by a divisor with it.
-        if is_few or shift == 0 or n_labels % shift == 0:
-            yield np.roll(identity, shift)
-            yield np.roll(identity[::-1], shift)
-    pairs = itertools.combinations(identity, 2) if is_few else itertools.pairwise(identity)
-    for a, b in itertools.islice(pairs, _SWAP_CELLS // n_labels):
-        swap = identity.copy()
-        swap[[a, b]] = b, a
-        yield swap
-
-
-def ambiguous_sets(symmetries: list[Array]) -> list[Array]:
-    """Return the sets within which any two labels may swap, then what other renamings mix."""
-    swaps = _orbits([p for p in symmetries if np.count_nonzero(p != np.arange(len(p))) == 2])
-    return swaps + [
-        orbit for orbit in _orbits(symmetries) if not any(swap[0] in orbit for swap in swaps)
-    ]
-
-
-def _orbits(symmetries: list[Array]) -> list[Array]:
-    if not symmetries:
-        return []
-    size = len(symmetries[0])
-    edges = np.tile(np.arange(size), len(symmetries)), np.concatenate(symmetries)
-    count, component = connected_components(
-        coo_array((np.ones(len(edges[0])), edges)), directed=False
-    )
-    return [members for c in range(count) if len(members := np.flatnonzero(component == c)) > 1]
-
-
-def labels_to_settle(symmetries: list[Array]) -> list[int]:
-    """Return few label indices that every renaming moves at least one of."""
-    chosen = []
-    while symmetries:
-        moved = np.sum([p != np.arange(len(p)) for p in symmetries], axis=0)
-        chosen.append(label := int(moved.argmax()))
-        symmetries = [p for p in symmetries if p[label] == label]
-    return sorted(chosen)
-
-
-def suggest(fitted: Fitted, data: Data, ambiguous: list[list[Any]]) -> list[tuple[int, int]]:
-    """Pick typical instances that differ from each other, within each ambiguous set."""
-    from sklearn.cluster import KMeans
-    from sklearn.preprocessing import normalize
-
-    index = data.chunks()[0]
-    codes, features = fitted.codes(data, index), fitted.learner.features(data.instances(index))
+    index = data.chunks(np.random.default_rng(0).permutation(len(data)))[0]
+    codes, views = fitted.codes(data, index), views_of(fitted.learner, data, index)
+    owners = np.repeat(index, data.lengths[index])
+    positions = spans(np.zeros_like(index), data.lengths[index])
+    heads = heads_of(fitted.template, data.n_concepts, int(data.lengths.max()))[positions]
     picks: list[int] = []
-    for orbit in map(fitted.kb.encode, ambiguous):
-        rows = np.flatnonzero(np.isin(codes, orbit))
-        if len(rows) >= len(orbit):
-            distances = KMeans(len(orbit), n_init=10, random_state=0).fit_transform(
-                normalize(features[rows])
-            )
-            needed = len(set(orbit) & set(fitted.layout.to_label))
-            picks += rows[distances.argmin(axis=0)[:needed]].tolist()
-    starts = np.cumsum(data.lengths) - data.lengths
-    owners = np.searchsorted(starts, picks, side="right") - 1
-    return sorted((int(i), int(pick - starts[i])) for i, pick in zip(owners, picks, strict=True))
+    for head, labels, n_classes in requests:
+        rows = np.flatnonzero((heads == head) & np.isin(codes, labels))
+        picks += representatives(views, rows, n_classes, data.n_concepts == 1)
+    return sorted({(int(owners[pick]), int(positions[pick]) // fitted.kb.width) for pick in picks})
 
 
 def label_shares(fitted: Fitted, data: Data) -> Array:
-    """Return how often the model predicts each label, on a sample of the training data."""
+    """Return how often the model predicts each label, on a sample of the training data.
+
+    The shares of each attribute's labels add up to 1.
+    """
     index = np.arange(0, len(data), max(1, int(data.sizes.sum()) // _SAMPLED_INSTANCES))
     codes = fitted.codes(data, index)
-    return np.bincount(codes, minlength=len(fitted.kb.labels)) / len(codes)
+    return np.bincount(codes, minlength=len(fitted.kb.labels)) * fitted.kb.width / len(codes)
+
+
+def _collapse(shares: Array, examples: TrainingSet) -> str | None:
+    """Describe the first attribute of whose labels the model predicts half or fewer."""
+    kb = examples.kb
+    seen = min(examples.data.lengths.sum() / kb.width, _SAMPLED_INSTANCES)
+    groups = {"": np.arange(len(shares))}
+    if kb.attributes:
+        names = [f" for {name!r}" for name in kb.attributes]
+        groups = dict(zip(names, kb.domains(kb.width), strict=True))
+    for name, columns in groups.items():
+        used = columns[shares[columns] > 0]
+        if 2 * len(used) <= len(columns) <= seen / 20:
+            return f"of {len(columns)} labels{name} it predicts only {kb.decode(used)}"
+    return None
 
 
 def warn_if_untaught(history: list[dict[str, Any]], shares: Array, examples: TrainingSet) -> None:
@@ -208,12 +129,8 @@ def warn_if_untaught(history: list[dict[str, Any]], shares: Array, examples: Tra
         f"{_reading(examples)} If that is right, try more epochs, n_init=4, or a few concept "
         "labels."
     )
-    used = np.flatnonzero(shares)
-    if 2 * len(used) <= len(shares) <= min(examples.data.lengths.sum(), _SAMPLED_INSTANCES) / 20:
-        _warn(
-            f"The model has collapsed: of {len(shares)} labels it predicts only "
-            f"{examples.kb.decode(used)}. {advice}"
-        )
+    if collapse := _collapse(shares, examples):
+        _warn(f"The model has collapsed: {collapse}. {advice}")
     elif history and (left := history[-1]["unexplained"]) > 0.9:
         _warn(
             f"{left:.0%} of the examples got no labels in the last epoch, so the model has hardly "

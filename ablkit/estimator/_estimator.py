@@ -111,6 +111,9 @@ class AbductiveEstimator(BaseEstimator):
         The examples whose targets follow from no labels. They are not trained on.
     ambiguous_labels_ : list of list
         Sets of labels that the rules and targets cannot tell apart.
+    shortcuts_ : dict
+        The number of label "maps" that keep every target, the identity included; whether it is
+        "exact" or a lower bound; the "ambiguous" labels; and the "unrevealed" concepts.
     label_shares_ : ndarray, or None after `partial_fit`
         How often the trained model predicts each label on the training data.
 
@@ -226,7 +229,7 @@ class AbductiveEstimator(BaseEstimator):
         if goes_on:
             self._fitted.follow(self._model(None), kb, self.n_concepts)
             earlier = Earlier(self._fitted.learner, self.selector_, self.history_)
-            kb = self.kb_ if kb.learnable else kb
+            kb = self._fitted.resumed(kb)
         loading = training.loader_options(self.perception, "iterator_train")
         if goes_on:
             data = self._fitted.read(X, loading)
@@ -274,11 +277,12 @@ class AbductiveEstimator(BaseEstimator):
         self.history_: list[dict[str, Any]] = past + rows
         self.perception_, self.selector_ = run.learner.model, run.selector
         self.phases_, self.impossible_ = run.schedule.records, fit.impossible
-        self.ambiguous_labels_ = list(map(kb.decode, _diagnostics.ambiguous_sets(fit.symmetries)))
+        self.shortcuts_ = fit.shortcuts.summary(kb, data.n_concepts)
+        self.ambiguous_labels_ = self.shortcuts_["ambiguous"]
         self.facts_, self.group_facts_ = induce_facts(run.examples, run.learner, most_examples)
         self.kb_: KnowledgeBase = kb.assume(self.facts_) if self.facts_ else kb
         self.label_shares_ = None
-        to_label = _diagnostics.labels_to_settle(fit.symmetries)
+        to_label = list(map(tuple, fit.shortcuts.requests))
         layout = Layout(
             data.instance_shape,
             longest,
@@ -436,9 +440,12 @@ class AbductiveEstimator(BaseEstimator):
         return float(np.average(merits, weights=counts))
 
     def suggest_labels(self, X: Any) -> Sequence[tuple[int, int]]:
-        """Return the fewest (example, position) pairs to label to settle `ambiguous_labels_`."""
+        """Return few (example, position) pairs whose labels settle `ambiguous_labels_`.
+
+        With named attributes, the position is that of an instance.
+        """
         data = self._read(X)
-        return _diagnostics.suggest(self._fitted, data, self.ambiguous_labels_)
+        return _diagnostics.suggest(self._fitted, data)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the rules, settings and weights to one file, which `ablkit.load` reads."""

@@ -26,7 +26,7 @@ _INDUCED_FROM = 2048  # Examples that decide the facts, unless each group has it
 
 @dataclass(frozen=True)
 class Layout:
-    """What the training data looked like, and the labels `to_label` that settle ambiguity.
+    """What the training data looked like, and what `to_label` to settle ambiguity.
 
     `targets` are its distinct targets, or None if they are many.
     """
@@ -35,7 +35,7 @@ class Layout:
     longest: int
     columns: list[str] | None
     target_kinds: list[str]
-    to_label: list[int]
+    to_label: list[Any]
     targets: Sequence[Any] | None = ()
     has_context: bool = False
 

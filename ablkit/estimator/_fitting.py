@@ -31,7 +31,8 @@ from ablkit.training import (
 )
 
 from ._checkpoint import Checkpoint
-from ._diagnostics import find_impossible, find_symmetries, warn_if_inexact, warn_of_no_gain
+from ._diagnostics import find_impossible, warn_if_inexact, warn_of_no_gain, warn_of_shortcuts
+from ._shortcuts import Check, Shortcuts, heads_of, known_labels
 
 _SAMPLED_INSTANCES = 1024
 _ROUNDS = 12  # The epochs of a classifier.
@@ -111,10 +112,13 @@ class Fit:
         if earlier is None:
             warn_if_inexact(examples)
         self.impossible = find_impossible(examples, strict=not is_online)
-        known = [examples.known]
-        if self._separate is not None:
-            known.append(self._separate.labels.indices % examples.n_labels)
-        self.symmetries = [] if is_online else find_symmetries(examples.observations, known)
+        self.shortcuts, self._check = Shortcuts(), None
+        if not is_online:
+            heads = heads_of(options.perception, data.n_concepts, int(data.lengths.max()))
+            known = known_labels(examples, self._separate, heads)
+            self._check = Check(examples.observations, heads, known)
+            self.shortcuts = self._check.before_training()
+            warn_of_shortcuts(self.shortcuts, examples, None)
         self.runs: list[Run] = []
         self._fallbacks: dict[int, tuple[Any, training.Survey]] = {}
 
@@ -174,6 +178,10 @@ class Fit:
             if not training.beats_blind(run.validation, run.recipe.held_out, run.learner, survey):
                 run.learner.restore(weights)
                 warn_of_no_gain()
+        if self._check is not None:
+            earlier = self.shortcuts
+            self.shortcuts = self._check.after_training(run.examples, run.learner)
+            warn_of_shortcuts(self.shortcuts, run.examples, earlier)
 
     def _progress_bar(self) -> tqdm:
         verbose, first = self._params.verbose, self.runs[0]
@@ -222,7 +230,8 @@ class Fit:
         it keeps its weights unless, after the fit, it does better on held-out examples.
         """
         is_pretrained = learner.nets == [learner] and learner.nets[0].is_pretrained
-        can_tell = len(index) >= 3 * _FEW and not survey.is_drawn and not self.examples.kb.learnable
+        is_settled = not self.examples.kb.learnable and not self.examples.kb.open_distributions
+        can_tell = len(index) >= 3 * _FEW and not survey.is_drawn and is_settled
         if self._is_online or not is_pretrained or not can_tell:
             return False
         return not training.beats_blind(self.examples, index, learner, survey)
@@ -317,6 +326,7 @@ class Fit:
             # It erases whatever the targets do not teach again, and a fit that may stop early
             # gives it no time to fade.
             is_safe = begins and survey.strength == 1 and labelled is None and len(held_out) == 0
+            is_safe &= not self.examples.kb.open_distributions  # They would take it for noise.
             smoothing = _SMOOTHING if is_safe and all(net.is_built_in for net in nets) else 0.0
         balanced, log_shares = self._balance(survey, warm_up * (labelled is None), bool(nets))
         return training.Recipe(

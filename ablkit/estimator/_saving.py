@@ -20,6 +20,7 @@ _ATTRIBUTES = (
     "group_facts_",
     "impossible_",
     "ambiguous_labels_",
+    "shortcuts_",
     "label_shares_",
 )
 _PROBES = 8

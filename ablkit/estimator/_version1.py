@@ -40,7 +40,12 @@ def model(content: dict[str, Any]) -> dict[str, Any]:
     params["kb"], fitted["kb_"] = _merged(params["kb"]), _merged(fitted["kb_"])
     for row in fitted["history_"]:
         row["warm_up"] = 0.0
+    ambiguous = fitted["ambiguous_labels_"]
+    least = 2 if ambiguous else 1
+    fitted["shortcuts_"] = {"maps": least, "exact": False, "ambiguous": ambiguous, "unrevealed": []}
+    to_label = [(0, fitted["kb_"].encode(labels), len(labels)) for labels in ambiguous]
     return content | {
+        "layout": content["layout"] | {"to_label": to_label},
         "perception": learner_state(content["perception"], params["label_smoothing"]),
         "fitted_with": {name: params[name] for name in ("perception", "n_concepts", "selector")},
         "pretrained": {},
