@@ -328,7 +328,9 @@ class Fit:
             is_safe = begins and survey.strength == 1 and labelled is None and len(held_out) == 0
             is_safe &= not self.examples.kb.open_distributions  # They would take it for noise.
             smoothing = _SMOOTHING if is_safe and all(net.is_built_in for net in nets) else 0.0
-        balanced, log_shares = self._balance(survey, warm_up * (labelled is None), bool(nets))
+        # A table of unknown facts can learn to do without a label, even one that is known.
+        may_lose_labels = labelled is None or self.examples.kb.draws_facts
+        balanced, log_shares = self._balance(survey, warm_up * may_lose_labels, bool(nets))
         return training.Recipe(
             steps_before=before,
             horizon=steps if self._is_online else before + steps,
