@@ -34,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         )
         last.set_defaults(command=command)
     last.add_argument("rules", help="a rule file")
-    last.add_argument("--labels", required=True, help="the labels, such as a,b,c or 0-9")
+    last.add_argument("--labels", help="such as a,b,c or 0-9, unless the file declares them")
     last.add_argument("--query", help="the predicate to call (default: logic_forward)")
     last.add_argument("--backend", help="a backend's name (default: by the file's ending)")
     last.add_argument(
@@ -119,18 +119,25 @@ def doctor() -> int:
             "LAMDA's ABLkit is installed too, under the same import name. Uninstall both, then "
             "install one."
         )
+    print(
+        "note  ablkit.reasoning, ablkit.bridge, ablkit.learning, ablkit.data and ablkit.utils are "
+        "modules of LAMDA's ABLkit, and cannot be imported here. The manual's page \"Moving from "
+        "LAMDA's ABLkit\" (docs/from-lamda.md) says what takes their place."
+    )
     for problem in problems:
         print(f"FAIL  {problem}")
     return int(bool(problems))
 
 
 def inspect(
-    rules: str, labels: str, length: list[int], context: Any, tau: int | None, **options: Any
+    rules: str, labels: str | None, length: list[int], context: Any, tau: int | None, **options: Any
 ) -> int:
     """Load a rule file, and report its route, sizes, phases and mistakes."""
-    kb = ablkit.load_kb(
-        rules, _parse_labels(labels), **{key: value for key, value in options.items() if value}
-    )
+    given = {key: value for key, value in options.items() if value}
+    try:
+        kb = ablkit.load_kb(rules, _parse_labels(labels) if labels else None, **given)
+    except TypeError as error:
+        raise ValueError(str(error).replace("labels=", "--labels")) from None
     print("labels:", ", ".join(map(str, kb.labels)))
     for size in length:
         sequences = kb.sample(size, 32)

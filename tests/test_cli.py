@@ -71,6 +71,7 @@ def test_inspect_finds_mistakes(tmp_path, capsys, text, status, message):
 
 def test_doctor_sees_the_other_ablkit(tmp_path, monkeypatch, capsys):
     assert main(["doctor"]) == 0
+    assert "ablkit.reasoning" in capsys.readouterr().out
     (info := tmp_path / "ablkit-1.0.0.dist-info").mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: ablkit\nVersion: 1.0.0\n")
     monkeypatch.syspath_prepend(tmp_path)
