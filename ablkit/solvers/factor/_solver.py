@@ -15,6 +15,8 @@ from ablkit.spaces import EMPTY, Diagram, Request, Space, SpaceBatch, SpaceList
 
 from .._engine import Engine
 from .._goal import Case, Goal
+from .._likeliest import score_of
+from .._proposals import proposals
 from .._solver import DeclinedError, DisagreementError, LostTrackError, Solver, TooLargeError
 from ..compile import Tracer, check_empty, symbolic_work
 from ..infer import Allowance, Automaton, infer
@@ -64,6 +66,9 @@ class FactorBatch(SpaceList):
         queries = space.engine.kb.limits.queries
         budget = len(scores) + (queries if self.request.rng is None else queries // _TRAINING_SHARE)
         codes, totals, proven = best_members(space.network, scores, k, budget)
+        if not len(codes) and not proven:
+            codes = proposals(space.engine, space.goal, scores)[:1]
+            totals = score_of(scores, codes)
         confirmed = space.engine.log_weights(space.goal, codes) > -np.inf
         self.finished[example] = proven and confirmed.all()
         return codes[confirmed], totals[confirmed]
