@@ -13,6 +13,7 @@ from numpy.typing import NDArray as Array
 
 from ablkit.knowledge import KnowledgeBase
 
+from ._ambiguous import AmbiguousBatch
 from ._batch import SpaceBatch, check_scores, offsets_of, spans
 from ._diagram import DiagramBatch, Graph
 from ._shared import SharedDiagram
@@ -209,7 +210,8 @@ class Observations:
             )
         else:
             graph = Graph.gather(store, self._roots(), self.offsets[:-1], priors)
-            spaces = DiagramBatch(graph, self.offsets, store.n_labels)
+            kind = AmbiguousBatch if store.is_ambiguous else DiagramBatch
+            spaces = kind(graph, self.offsets, store.n_labels)
         return spaces if allowed is None else spaces.restrict(allowed)
 
     def evidence(self, log_proba: Array, allowed: Array | None = None, best: bool = False) -> Array:

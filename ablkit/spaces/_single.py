@@ -32,8 +32,8 @@ class AbductionSpace:
         False if totals and marginals are estimates, and the best that is found may not be the
         best. A sequence that is returned entails the target all the same.
     finished : bool
-        Whether the latest call proved its candidates to be the best. Always True for an
-        exact space.
+        Whether the latest call proved its candidates to be the best. True for an exact space,
+        unless its rules make random choices all along a long sequence.
     effective_size : float
         How many equally weighted draws the latest estimate was worth, if it rests on draws.
 

@@ -46,6 +46,8 @@ class Store:
         self.cells = np.zeros(0, np.int32)
         self.children = np.zeros(0, np.int32)
         self.weights = np.zeros(0)
+        self.is_ambiguous = False
+        """Whether choices were summed out on the way, so that paths may spell the same labels."""
         self.usual_edges = 64
         """How many edges to expect below one root, going by the last batch."""
 
@@ -68,6 +70,7 @@ class Store:
         """
         from . import _reduction
 
+        self.is_ambiguous |= any(layer.log_weights is not None for layer in layers[:-1])
         first, cells, children, weights = _flatten(layers)
         same, degrees = _reduction.merge(first, cells, children, weights)
         roots = np.append(same, EMPTY)[roots]

@@ -82,10 +82,24 @@ def _items_of(content: Map) -> tuple[sym.Item, ...]:
 
 def _holds_facts(ops: Operations, content: Map) -> bool:
     """Tell whether a dict is a table of unknown facts that are drawn, and of constants."""
-    return bool(ops.pool.unordered) and all(
-        there is True and (x.support & ops.pool.unordered if type(x) is sym.Expr else is_plain(x))
-        for there, x in _items_of(content)
-    )
+    if not ops.pool.unordered or any(there is not True for there, _ in _items_of(content)):
+        return False
+    values = [x for _, x in _items_of(content)]
+    if all(type(x) is Ref and type(ops.read(x)) is Map for x in values):
+        rows = list(map(ops.read, values))
+        is_even = len({(row.kind, *row.entries) for row in rows}) == 1
+        return is_even and rows[0].kind is dict and all(_holds_facts(ops, row) for row in rows)
+    facts = [x.support & ops.pool.unordered for x in values if type(x) is sym.Expr]
+    return any(facts) and all(type(x) is sym.Expr or is_plain(x) for x in values)
+
+
+def _picked(ops: Operations, place: Value, values: list[Value]) -> Value:
+    """Return an entry of a table of facts or, if those are its rows, a row of such entries."""
+    if type(place) is not sym.Expr or type(values[0]) is not Ref:
+        return sym.pick(place, values)
+    rows = [ops.read(row).entries for row in values]
+    columns = {key: [row[key][1] for row in rows] for key in rows[0]}
+    return make_dict(ops, [(key, _picked(ops, place, own)) for key, own in columns.items()])
 
 
 def _look_up(ops: Operations, ref: Ref, content: Map, key: Value) -> Value:
@@ -93,7 +107,7 @@ def _look_up(ops: Operations, ref: Ref, content: Map, key: Value) -> Value:
         return get_item(ops, {k: x for k, (there, x) in content.entries.items() if there}, key)
     if content.kind is dict and _holds_facts(ops, content):
         places = {k: place for place, k in enumerate(content.entries)}
-        return sym.pick(get_item(ops, places, key), [x for _, x in _items_of(content)])
+        return _picked(ops, get_item(ops, places, key), [x for _, x in _items_of(content)])
     guard, value = content.entries.get(ops.constant(key), (False, 0))
     if content.kind is dict:
         ops.unless(sym.not_(guard), KeyError)
@@ -228,7 +242,8 @@ def _get(ops: Operations, ref: Ref, key: Value, default: Value = None) -> Value:
     if is_constant((_items_of(content), default)):
         entries = {k: x for k, (there, x) in content.entries.items() if there}
         return ops.lifted(lambda k: entries.get(k, default), key)
-    if is_plain(default) and _holds_facts(ops, content):
+    is_flat = not any(type(x) is Ref for _, x in _items_of(content))
+    if is_plain(default) and is_flat and _holds_facts(ops, content):
         places = {k: place for place, k in enumerate(content.entries)}
         place = ops.lifted(lambda k: places.get(k, len(places)), key)
         return sym.pick(place, [*(x for _, x in _items_of(content)), default])
