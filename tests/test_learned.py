@@ -132,6 +132,18 @@ def test_expected_counts_are_the_slope_of_the_likelihood(route, seed, has_eviden
             assert slope == pytest.approx((up - down) / 2e-5, abs=1e-6)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_sequences_are_ranked_by_all_their_paths(route, seed):
+    kb, scores = Automaton(seed, route=route), 2 * np.random.default_rng(seed).normal(size=(4, 3))
+    sequences = list(map(list, itertools.product(range(3), repeat=4)))
+    weights = [answers.get(1, 0) for answers in kb.solve(sequences, None)]
+    weights = np.array(weights) * np.exp(scores[range(4), sequences].sum(axis=1))
+    space = kb.space(1, 4)
+    assert space.count() == np.count_nonzero(weights)
+    assert space.best(scores) == sequences[weights.argmax()]
+    assert space.top_k(scores, 2) == [sequences[i] for i in np.argsort(-weights)[:2]]
+
+
 def test_noise_on_random_answers_is_tabulated():
     kb, scores = Automaton(0, noise=Gaussian(1.0)).reweighed({"b": [1, 3]}), np.zeros((3, 3))
     assert kb.space(1.5, 3).log_likelihood(scores) == pytest.approx(posterior(kb, 1.5, scores)[0])
@@ -182,6 +194,8 @@ def test_a_choice_at_each_of_a_hundred_positions():
     space, scores = kb.space(37, 100), np.log(np.c_[1 - ones, ones])
     assert space.log_likelihood(scores) == pytest.approx(math.log(expected[37]), abs=1e-9)
     assert kb.plans[100].route == "compile"
+    assert sum(space.best(scores)) >= 37
+    assert not space.finished
 
 
 def counted(count, length=6, seed=0):

@@ -386,20 +386,18 @@ class KnowledgeBase(ABC):
     def draws_facts(self) -> bool:
         """Whether the unknown facts have too many joint values to list.
 
-        Each then has a distribution, from which every example draws a value of its own.
+        Each then has a distribution, from which every example draws values of its own.
         """
         return math.prod(map(len, self.unknown.values())) > self.limits.worlds
 
     def drawn_facts(self, pool: sym.Pool) -> dict[str, sym.Value]:
         """Return for `trace` the symbolic value of each unknown fact, if they are drawn."""
         if Distribution not in pool.memo:
-            beliefs, facts = self.open_distributions, {}
-            for name, values in self.unknown.items() if self.draws_facts else ():
-                variable = len(pool.sizes)
-                pool.choice(beliefs[name].probabilities, name)
-                pool.unordered |= 1 << variable
-                facts[name] = pool.table(variable, values)
-            pool.memo[Distribution] = facts
+            pool.memo[Distribution] = {
+                name: sym.fact(pool, name, self.unknown[name], belief.probabilities)
+                for name, belief in self.open_distributions.items()
+                if name in self.unknown
+            }
         return pool.memo[Distribution]
 
     @property

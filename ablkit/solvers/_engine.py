@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from numpy.typing import NDArray as Array
 
 from ablkit import symbolic as sym
-from ablkit.exceptions import KnowledgeError
+from ablkit.exceptions import KnowledgeError, UnsupportedError
 from ablkit.knowledge import Answers, KnowledgeBase, random_codes
 from ablkit.spaces import Diagram, Store
 
@@ -40,6 +40,7 @@ class Engine:
         For each position, the indices of the labels that it may take.
     worlds : list of KnowledgeBase
         The rules under each joint value of the unknown facts, as `Case.world` numbers them.
+        Facts that are drawn have just one, under which solvers check their work.
     store : Store
         Where diagrams are kept.
     """
@@ -48,6 +49,7 @@ class Engine:
         self.kb, self.worlds, self.length, self.store = kb, worlds, length, store
         self.domains = kb.domains(length)
         self.n_sequences = math.prod(map(len, self.domains))
+        self._outcomes = {n: d.mode for n, d in kb.open_distributions.items() if n in kb.unknown}
         self.shared: Callable[[Callable[[Engine], Shared]], Shared]
         self.shared = functools.cache(lambda make: make(self))
         """Returns `make(engine)`, made once for all solvers."""
@@ -87,17 +89,29 @@ class Engine:
 
     def ground(self, case: Case, codes: Array) -> Iterator[sym.Program]:
         """Yield the answers for each row of label indices, as conditions on random choices."""
-        kb = self.kb if self.kb.draws_facts else self.worlds[case.world]
-        return (kb.ground(z, case.facts) for z in kb.sequences(codes))
+        for z in self.kb.sequences(codes):
+            if not self.kb.draws_facts:
+                yield self.worlds[case.world].ground(z, case.facts)
+                continue
+            # An engine needs values for the facts, so this is the work of the front end.
+            program = KnowledgeBase.ground(self.kb, z, case.facts)
+            answers = self.settled(program).evaluate(())
+            if answers is not None and not agree(answers, *self.worlds[0].solve([z], [case.facts])):
+                raise UnsupportedError(f"the traced rules and the engine disagree on {z}")
+            yield program
+
+    def settled(self, program: sym.Program) -> sym.Program:
+        """Return a program under the values of the drawn facts with which the engine answers."""
+        return sym.settled(program, self._outcomes) if self._outcomes else program
 
     def weighed_store(self) -> Store:
         """Return the store with the weights under which the engine answers."""
         if self.store.circuit is None:
             return self.store
         values = self.kb.open_distributions
-        for name in values.keys() & self.kb.unknown.keys():
-            is_mode = np.arange(len(values[name].outcomes)) == values[name].mode
-            values[name] = values[name].proportional_to(is_mode)
+        for name, outcome in self._outcomes.items():
+            is_chosen = np.arange(len(values[name].outcomes)) == outcome
+            values[name] = values[name].proportional_to(is_chosen)
         return self.store.weighed(self.store.circuit.weigh(values)[0])
 
     def ranks(self, codes: Array) -> Array:

@@ -15,10 +15,10 @@ from ._expr import (
     log,
     log_probability,
     on_one_variable,
-    pick,
     probability,
     variable_of,
 )
+from ._facts import fact, pick, settled
 from ._floats import between, binary, rounded, summed
 from ._lifting import (
     applied,
@@ -79,6 +79,7 @@ __all__ = [
     "disjoint",
     "equal",
     "equal_if_sorted",
+    "fact",
     "first_choice",
     "fraction",
     "identity",
@@ -103,6 +104,7 @@ __all__ = [
     "same",
     "scaled",
     "select",
+    "settled",
     "slots",
     "sort",
     "summed",

@@ -240,7 +240,7 @@ def first_choice(value: Expr, among: int = -1) -> int:
     return max(sorted(best), key=best.__getitem__)
 
 
-def pick(index: Value, options: Sequence[Value]) -> Value:
+def picked(index: Value, options: Sequence[Value]) -> Value:
     """Return `options[index]`, for options that are symbolic themselves."""
     if type(index) is not Expr:
         return options[index]
@@ -254,7 +254,7 @@ def pick(index: Value, options: Sequence[Value]) -> Value:
 
 def pick_op(node: Expr, args: Sequence[Value]) -> Value:
     """Rebuild a pick."""
-    return pick(args[0], args[1:])
+    return picked(args[0], args[1:])
 
 
 def zip_tables(function: Callable[..., Any], args: Sequence[Value]) -> Value:

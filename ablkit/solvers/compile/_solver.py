@@ -88,7 +88,7 @@ class Compile(Solver):
 
     def _refuse_the_unmodelled(self, programs: Programs, lost: str | None) -> None:
         pool = self._tracer.pool
-        random = len(pool.priors) > len(self.kb.drawn_facts(pool))
+        random = len(pool.priors) > pool.unordered.bit_count()
         is_weighed = random or self.engine.store.circuit is not None
         if all(p.opaque is True for p in programs.values()) or (lost is not None and is_weighed):
             raise LostTrackError(lost)

@@ -36,7 +36,6 @@ class Tracer:
         domains = self._engine.domains
         self.pool = sym.Pool(len(domains), len(self._kb.labels))
         self.pool.sizes[:] = map(len, domains)
-        self._kb.drawn_facts(self.pool)  # They are the variables next after the positions.
         self._programs: dict[Case, sym.Program] = {}
 
     def tidy(self) -> None:
@@ -118,22 +117,21 @@ class Tracer:
 
     def _check(self, programs: dict[Case, sym.Program]) -> None:
         followed = {id(p): case for case, p in programs.items() if p.opaque is not True}
+        with symbolic_work():
+            settled = {case: self._engine.settled(program) for case, program in programs.items()}
         _check.check_programs(
             self._engine,
             list(followed.values()),
-            lambda cases, codes: self._evaluate([programs[case] for case in cases], codes),
+            lambda cases, codes: self._evaluate([settled[case] for case in cases], codes),
         )
 
     def _evaluate(self, programs: Sequence[sym.Program], codes: Array) -> list[Answers | None]:
         ranks = self._engine.ranks(codes)
-        # The engine answers under the likeliest value of each fact that is drawn.
-        beliefs = self._kb.open_distributions
-        facts = [beliefs[name].mode for name in self._kb.drawn_facts(self.pool)]
         answers: list[Answers | None] = []
         with symbolic_work():
             for program, row in zip(programs, ranks.tolist(), strict=True):
                 self.pool.budget = self._kb.limits.work
-                answers.append(program.evaluate(row + facts))
+                answers.append(program.evaluate(row))
         return answers
 
 
