@@ -171,6 +171,8 @@ def test_fixed_outcomes_keep_their_probability():
 class NoisyCount(KnowledgeBase):
     """The number of ones that are seen, each with a learned chance."""
 
+    query_cost = 100
+
     def __init__(self, labels=(0, 1), **options):
         super().__init__(labels, **options)
         self.distributions = {"seen": Distribution(("seen", None), (0.5, 0.5))}
