@@ -85,6 +85,9 @@ class KnowledgeBase(ABC):
     query_cost: ClassVar[int] = 1
     """What `solve` costs per sequence, in units of a few microseconds."""
 
+    takes_symbolic_context: ClassVar[bool] = False
+    """Whether `trace` follows symbolic values in a context, so that one trace can serve many."""
+
     solvers: ClassVar[Mapping[str, type]] = {}
     """The backend's own subclasses of `Solver`, by name. They are tried before all others."""
 

@@ -131,8 +131,8 @@ class Matcher:
             return fits and sym.all_(map(self._match, value, target))
         if type(value) is not sym.Expr:
             return self.matches(value, target)
-        if value.kind <= sym.Kind.INT and type(target) is int and self.tolerance < 1:
-            return sym.within(value, target, target)
+        if value.kind <= sym.Kind.INT and type(target) in (bool, int) and self.tolerance < 1:
+            return sym.within(value, int(target), int(target))
         if value.kind is sym.Kind.OTHER and sym.values_of(value) is not None:
             return sym.equal(value, target, self._match_either_way)
         window = self.window(target)

@@ -50,6 +50,7 @@ from ._logic import (
 )
 from ._program import Program, Reason, deep_recursion
 from ._sequences import Item, count, equal_if_sorted, padded, slots, sort
+from ._specialising import specialised
 
 __all__ = [
     "COMPARISONS",
@@ -107,6 +108,7 @@ __all__ = [
     "settled",
     "slots",
     "sort",
+    "specialised",
     "summed",
     "tabulated",
     "terms_of",

@@ -30,6 +30,7 @@ class PrologKB(LogicKB):
     """A Prolog file, in an engine of its own. See `ablkit.logic.LogicKB` for the parameters."""
 
     suffixes = (".pl", ".pro", ".prolog")
+    takes_symbolic_context = True
 
     @classmethod
     def accepts(cls, source: Any) -> bool:

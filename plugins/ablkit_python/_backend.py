@@ -38,6 +38,8 @@ class PythonKB(KnowledgeBase):
         squares after each epoch.
     """
 
+    takes_symbolic_context = True
+
     params: dict[str, Any] = {}  # noqa: RUF012
 
     def __init__(

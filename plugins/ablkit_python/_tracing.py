@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -32,11 +33,12 @@ def trace(
 ) -> sym.Program:
     """Run `function(labels, *args, **keywords)` symbolically. Only `LimitError` is raised."""
     interpreter, start = Interpreter(pool), State(True, {}, {}, [])
-    sequence = start.new(Seq(list, present(_instance(start, label) for label in labels)))
-    keywords = {name: _traced(start, value) for name, value in keywords.items()}
+    sequence = start.new(Seq(list, present(_on_heap(start, label) for label in labels)))
+    keywords = {name: _on_heap(start, value) for name, value in keywords.items()}
     answers: list[sym.Item] = []
     ends: list[State] = []
     with _or_lose(interpreter, True):
+        args = [_on_heap(start, arg) for arg in args]
         ends = interpreter.call(start, function, [sequence, *args], keywords)
     for end in ends:
         with _or_lose(interpreter, end.guard):
@@ -47,17 +49,18 @@ def trace(
     return sym.Program.of(answers, interpreter.lost)
 
 
-def _instance(state: State, label: Value) -> Value:
-    """Return a label as it is, and a dict of attributes as an object of the trace."""
-    if type(label) is not dict:
-        return label
-    return state.new(Map(dict, dict(zip(label, present(label.values()), strict=True))))
-
-
-def _traced(state: State, value: Any) -> Value:
-    if type(value) is not Table:
+def _on_heap(state: State, value: Value) -> Value:
+    """Make objects of the trace of tables, and of the lists and dicts that hold symbolic values."""
+    if type(value) not in (list, tuple, dict, Table):
         return value
-    return state.new(Map(dict, {key: (True, _traced(state, x)) for key, x in value.items()}))
+    items = list(value.values() if isinstance(value, dict) else value)
+    parts = [_on_heap(state, item) for item in items]
+    is_constant = all(map(operator.is_, parts, items)) and sym.Expr not in map(type, parts)
+    if is_constant and type(value) is not Table:
+        return value
+    if isinstance(value, dict):
+        return state.new(Map(dict, dict(zip(value, present(parts), strict=True))))
+    return tuple(parts) if type(value) is tuple else state.new(Seq(list, present(parts)))
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray as Array
 
 from ablkit import symbolic as sym
+from ablkit.exceptions import KnowledgeError
 from ablkit.knowledge import Answers, KnowledgeBase
 from ablkit.spaces import DiagramBatch, Graph, Store, spans
 
@@ -18,10 +19,14 @@ from .._goal import Case
 from .._solver import DeclinedError, symbolic_work
 from .._table import Region, Tables
 from . import _check
+from ._contexts import symbolic_context
 from ._expansion import compile_into
 
 _KEPT_EXPRESSIONS = 300_000
 """A pool with more expressions is dropped after use, since tracing again is cheaper."""
+
+_MANY_CONTEXTS, _SHARED_TRACE_WORK = 32, 200_000
+"""From so many contexts on, one trace for all is tried first, for so many steps."""
 
 
 class Tracer:
@@ -30,6 +35,7 @@ class Tracer:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._kb = engine, engine.kb
         self._failure: DeclinedError | None = None
+        self._shares_traces = self._kb.takes_symbolic_context and not self._kb.unknown
         self._start()
 
     def _start(self) -> None:
@@ -59,8 +65,10 @@ class Tracer:
         if self._failure is not None:
             raise type(self._failure)(*self._failure.args)
         try:
+            missing = [case for case in dict.fromkeys(cases) if case not in self._programs]
+            new = self._trace_together(missing)
             with symbolic_work():
-                new = {c: self._trace(c) for c in dict.fromkeys(cases) if c not in self._programs}
+                new |= {case: self._trace(case) for case in missing if case not in new}
             self._check(new)
         except DeclinedError as error:
             self.distrust(error)
@@ -96,24 +104,46 @@ class Tracer:
             self.pool.memo[Region, condition] = region
         return self.pool.memo[Region, condition]
 
-    def _trace(self, case: Case) -> sym.Program:
-        kb, pool, worlds = self._kb, self.pool, self._engine.worlds
+    def _labels(self) -> list[sym.Value]:
+        """Return the symbolic labels as the rules take them."""
+        kb, pool = self._kb, self.pool
         if Tracer not in pool.memo:
             domains = enumerate(self._engine.domains)
             pool.memo[Tracer] = [pool.table(i, kb.decode(domain)) for i, domain in domains]
-        labels = pool.memo[Tracer]
+        return kb.grouped(list(pool.memo[Tracer]))
+
+    def _trace_together(self, cases: list[Case]) -> dict[Case, sym.Program]:
+        """Trace once for many contexts, and return the programs that this gives in full."""
+        if len(cases) < _MANY_CONTEXTS or not self._shares_traces:
+            return {}
+        pool, columns = self.pool, dict[int, Array]()
+        try:
+            with symbolic_work():
+                pool.budget = _SHARED_TRACE_WORK
+                context = symbolic_context(pool, [case.facts for case in cases], columns)
+                shared = self._kb.trace(pool, self._labels(), context)
+                pool.budget = self._kb.limits.work
+                programs = sym.specialised(shared, columns)
+        except (DeclinedError, KnowledgeError):
+            programs = []
+        whole = {case: p for case, p in zip(cases, programs, strict=False) if p.opaque is False}
+        self._shares_traces = bool(whole)
+        return whole
+
+    def _trace(self, case: Case) -> sym.Program:
+        kb, pool, worlds = self._kb, self.pool, self._engine.worlds
         if kb.unknown and not kb.draws_facts:
             # One trace serves every world, if the facts matter for few sequences.
             shared = case._replace(world=-1)
             if shared not in self._programs:
                 pool.budget = kb.limits.early_work
-                self._programs[shared] = kb.trace(pool, kb.grouped(list(labels)), case.facts)
+                self._programs[shared] = kb.trace(pool, self._labels(), case.facts)
             size = self.region(self._programs[shared].opaque).size
             if size * len(worlds) * kb.query_cost <= kb.limits.table:
                 return self._programs[shared]
         pool.budget = kb.limits.early_work
         rules = kb if kb.draws_facts else worlds[case.world]
-        return rules.trace(pool, kb.grouped(list(labels)), case.facts)
+        return rules.trace(pool, self._labels(), case.facts)
 
     def _check(self, programs: dict[Case, sym.Program]) -> None:
         followed = {id(p): case for case, p in programs.items() if p.opaque is not True}
