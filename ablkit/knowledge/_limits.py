@@ -20,7 +20,7 @@ class Limits:
     calls
         Sequences that the engine may be asked about to infer the diagrams of one length.
     infer_seconds
-        The time for that inference, which only slow rules reach.
+        The processor time for that inference, which only slow rules reach.
     queries
         Sequences, or branches among factors, that a search may try for one example.
     inferences
