@@ -119,6 +119,12 @@ def test_a_table_is_learned_with_the_labels_and_holds_on_long_chains(way, size, 
     assert loaded.predict(blobs(Z, size, noise=0.05)).tolist() == [by_pair(z, table) for z in Z]
 
 
+def test_partial_fit_goes_on_from_the_table_so_far():
+    table, (X, y, _, labelled) = chains(3, 300)
+    est = quick(relations("pair")).fit(X, y, labelled=labelled).partial_fit(X[:2], y[:2])
+    assert list(est.facts_.values()) == table.ravel().tolist()
+
+
 @may_not_learn
 def test_a_checkpoint_keeps_the_distributions(tmp_path, monkeypatch):
     from ablkit.estimator._checkpoint import Checkpoint

@@ -173,6 +173,35 @@ def test_ordinary_code_compiles_whole(no_safety_net, rule, labels):
     assert_fully_compiled(kb)
 
 
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda z: "".join(z),
+        lambda z: "-".join(x for x in z if x != "b"),
+        lambda z: ("".join(z[::-1]), z[0] == "a") if z[1] else "none",
+    ],
+)
+def test_text_of_many_labels_is_compiled_as_a_target(no_safety_net, rule):
+    kb = load_kb(rule, ["a", "b", "ab", "", "ba", "-"], route="compile")
+    assert_matches_engine(kb, 5)
+    assert kb.space(kb.deduce(["ab"] * 30), 30).exact
+    assert_fully_compiled(kb)
+
+
+@pytest.mark.parametrize("use", [len, bool, str.strip, str.isalpha, lambda s: s.count("-")])
+def test_a_join_of_some_labels_is_right_where_it_is_used(no_safety_net, use):
+    def rule(z):
+        return use("-".join(x for x in z if x != "c"))
+
+    assert_matches_engine(load_kb(rule, "abc ", route="compile"), 3)
+
+
+def test_a_result_that_cannot_be_followed_is_placed():
+    kb = load_kb(lambda z: frozenset(z), range(3), route="compile", limits=Limits(table=9))
+    with pytest.raises(LimitError, match=r"test_python_rules.py:\d+: a result other"):
+        kb.space(frozenset({1}), 3)
+
+
 def test_the_tracer_runs_none_of_the_users_code():
     ran = []
 

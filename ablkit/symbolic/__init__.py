@@ -30,6 +30,7 @@ from ._lifting import (
     narrow,
     same,
     tabulated,
+    text,
     values_of,
 )
 from ._linear import linear, scaled, terms_of
@@ -112,6 +113,7 @@ __all__ = [
     "summed",
     "tabulated",
     "terms_of",
+    "text",
     "total",
     "values_of",
     "variable_of",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import operator
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -26,7 +27,7 @@ from ._expr import (
     zip_tables,
 )
 from ._linear import linear, split
-from ._logic import conjuncts, ite, ite_op, not_, within
+from ._logic import and_, any_, conjuncts, ite, ite_op, not_, within
 
 _FAILED = object()
 
@@ -183,6 +184,29 @@ def applied(value: Value, function: Callable[..., Any]) -> tuple[Value, ...] | N
     return value.args if deferred else None
 
 
+def text(pieces: Sequence[Value]) -> Value:
+    """Concatenate strings that take few values each, however many they take together."""
+    return apply(_concatenate, pieces, Kind.OTHER)
+
+
+def _concatenate(*pieces: str) -> str:
+    return "".join(pieces)
+
+
+def _spell(pieces: Sequence[Value], word: Any) -> Value:
+    """Return the condition that strings concatenate to a constant."""
+    if not isinstance(word, str):
+        return False
+    ends: dict[int, Value] = {0: True}
+    for piece in pieces:
+        ways = defaultdict(list)
+        for (start, before), (guard, part) in itertools.product(ends.items(), cases_of(piece)):
+            if word.startswith(part, start):
+                ways[start + len(part)].append(and_(before, guard))
+        ends = {end: any_(conditions) for end, conditions in ways.items()}
+    return ends.get(len(word), False)
+
+
 def equal(first: Value, second: Value, test: Callable[[Any, Any], bool] = operator.eq) -> Value:
     """Return the condition that two scalars are equal by a total, symmetric `test`."""
     if type(first) is not Expr:
@@ -204,6 +228,8 @@ def equal(first: Value, second: Value, test: Callable[[Any, Any], bool] = operat
         if first.op is ite_op:
             cases = (equal(branch, second, test) for branch in first.args[1:])
             result = ite(first.args[0], *cases)
+        elif pieces := applied(first, _concatenate):
+            result = _spell(pieces, second)
         elif values_of(first) is None:
             result = apply(test, (first, second), Kind.BOOL)
         else:

@@ -111,7 +111,7 @@ class PythonKB(KnowledgeBase):
         """Interpret the function's bytecode on symbolic labels."""
         facts = self.facts | dict.fromkeys(self.unknown, UNKNOWN) | self.drawn_facts(pool)
         keywords = self.params | as_keywords(self._paths, facts, Table if self.unknown else dict)
-        return trace(pool, self.function, labels, list(self._extra(context)), keywords)
+        return trace(pool, self.function, labels, list(self._extra(context)), keywords, self.place)
 
     @property
     def place(self) -> str:

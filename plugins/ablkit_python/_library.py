@@ -144,7 +144,7 @@ def _call_method(
     ops: Operations, owner: Value, name: str, args: list[Value], keywords: dict[str, Value]
 ) -> Value:
     if type(owner) is str and name == "join" and len(args) == 1:
-        return ops.join([x for value in ops.listed(args[0]) for x in (owner, value)][1:])
+        return _strings.joined(ops, owner, args[0])
     if type(owner) is Joined and not keywords:
         result = _strings.call_on_pieces(ops, owner, name, args)
         if result is not None:

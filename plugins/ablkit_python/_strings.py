@@ -26,6 +26,18 @@ def printed(ops: Operations, function: Callable[..., Any], *args: Value) -> Valu
     return ops.lifted(function, *args, printed=True, catchable=True)
 
 
+def joined(ops: Operations, separator: str, values: Value) -> Value:
+    """Return `separator.join(values)`. A value that is absent gives empty pieces."""
+    pieces: list[Value] = []
+    has_begun: sym.Value = False
+    for guard, value in ops.in_order(values).items:
+        if separator and has_begun is not False:
+            pieces.append(sym.ite(sym.and_(has_begun, guard), separator, ""))
+        pieces.append(value if guard is True else sym.ite(guard, ops.scalar(value), ""))
+        has_begun = sym.or_(has_begun, guard)
+    return ops.join(pieces)
+
+
 def call_on_pieces(ops: Operations, text: Joined, name: str, args: list[Value]) -> Value | None:
     """Return `text.name(*args)` if the pieces can answer one by one, and None if not."""
     if not all(type(arg) is str for arg in args):

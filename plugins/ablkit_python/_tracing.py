@@ -7,6 +7,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from ablkit import plain
@@ -15,7 +16,7 @@ from ablkit.exceptions import LimitError, UnsupportedError
 
 from ._interpreter import Interpreter
 from ._operations import Operations
-from ._state import Array, Map, Marker, Seq, State, Value, present
+from ._state import Array, Joined, Map, Marker, Seq, State, Value, present
 
 UNKNOWN = Marker("an unknown fact is used")
 
@@ -30,8 +31,12 @@ def trace(
     labels: list[Value],
     args: list[Any],
     keywords: dict[str, Any],
+    place: str = "",
 ) -> sym.Program:
-    """Run `function(labels, *args, **keywords)` symbolically. Only `LimitError` is raised."""
+    """Run `function(labels, *args, **keywords)` symbolically. Only `LimitError` is raised.
+
+    What is lost outside any line of it, as in its result, is reported at `place`.
+    """
     interpreter, start = Interpreter(pool), State(True, {}, {}, [])
     sequence = start.new(Seq(list, present(_on_heap(start, label) for label in labels)))
     keywords = {name: _on_heap(start, value) for name, value in keywords.items()}
@@ -46,7 +51,8 @@ def trace(
             for guard, target in _targets(ops, end.stack[-1]):
                 is_none = ops.identical(target, None)
                 answers.append((sym.and_(end.guard, guard, sym.not_(is_none)), target))
-    return sym.Program.of(answers, interpreter.lost)
+    lost = [(guard, replace(why, place=why.place or place)) for guard, why in interpreter.lost]
+    return sym.Program.of(answers, lost)
 
 
 def _on_heap(state: State, value: Value) -> Value:
@@ -87,6 +93,8 @@ def _targets(ops: Operations, value: Value) -> list[sym.Item]:
         ]
     if ops.kind(value) is not None:
         raise UnsupportedError("a result other than numbers, strings, tuples and lists")
+    if type(value) is Joined and sym.combinations(value.pieces) is None:
+        return [(True, sym.text(value.pieces))]
     value = ops.scalar(value)
     return [(True, ops.lifted(_hashable, value) if sym.kind_of(value) is sym.Kind.OTHER else value)]
 
