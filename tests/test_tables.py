@@ -84,3 +84,16 @@ def test_from_a_csv_file_with_text_and_gaps_to_a_saved_model(tmp_path, backend):
     loaded = ablkit.load(tmp_path / "model", trusted=[share])
     assert np.array_equal(loaded.predict(X), fitted.predict(X))
     assert loaded.set_params(warm_start=True, max_epochs=1).fit(X, y).score(X, y) > 0.85
+
+
+def test_the_default_model_places_a_threshold_finely_and_is_saved(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"bag": np.arange(1500) // 3, "kind": "a", "size": rng.random(1500)})
+    table.loc[::50, "size"] = np.nan
+    is_large = table["size"] > table["size"].quantile(0.5 + 1 / 64)
+    table["count"] = is_large.groupby(table["bag"]).transform("sum")
+    X, y = group_rows(table, by="bag", target="count")
+    est = AbductiveEstimator(kb=load_kb(sum, [0, 1]), max_epochs=3, random_state=0).fit(X, y)
+    assert (np.ravel(est.predict_concepts(X)) == is_large).mean() > 0.995
+    est.save(tmp_path / "model")
+    assert (ablkit.load(tmp_path / "model").predict(X) == est.predict(X)).all()

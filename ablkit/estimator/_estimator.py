@@ -75,8 +75,7 @@ class AbductiveEstimator(BaseEstimator):
     balance : bool or None
         Whether abduction divides each probability by its label's mean in the batch, so that
         predicting one sequence for everything gains nothing. None does so during the warm-up,
-        if no labels are known and facts are unknown, all targets are the same, or the route
-        draws from the model.
+        if no labels are known and the targets are weak or might let the model collapse.
     n_init : int, default 1
         Starts to try. The likeliest is kept, and the others are dropped early.
     early_stopping : bool, default False

@@ -14,8 +14,8 @@ from ._examples import Examples
 
 Columns = Hashable | list[Hashable]
 
-_BINS = 32
-"""With sample weights, the trees take most of their time to place the edges of the bins."""
+_BINS = 254
+"""With sample weights, the trees would take most of their time to bin more values than this."""
 
 _MOST_CATEGORIES = 64
 """The rarer values of a text column share one indicator."""
@@ -151,8 +151,16 @@ def model_for_table(table: Any) -> Any:
     )
     # As text, a gap of any kind is one more category.
     as_text = make_pipeline(FunctionTransformer(as_strings), encoder)
-    columns = make_column_transformer((as_text, text), (FunctionTransformer(as_floats), numeric))
-    return make_pipeline(columns, HistGradientBoostingClassifier(max_bins=_BINS))
+    as_numbers = FunctionTransformer(as_floats, kw_args={"edges": _edges(table[numeric])})
+    columns = make_column_transformer((as_text, text), (as_numbers, numeric))
+    return make_pipeline(columns, HistGradientBoostingClassifier())
+
+
+def _edges(table: Any) -> dict[int, Any]:
+    """Return quantiles for each column that has many values, by its number."""
+    columns = enumerate(column[np.isfinite(column)] for column in as_floats(table, {}).T)
+    shares = np.arange(1, _BINS) / _BINS
+    return {i: np.quantile(values, shares) for i, values in columns if len(set(values)) > _BINS}
 
 
 def as_strings(table: Any) -> Any:
@@ -160,6 +168,10 @@ def as_strings(table: Any) -> Any:
     return table.to_numpy(object, na_value="").astype(str)
 
 
-def as_floats(table: Any) -> Any:
-    """Return a table's values as floats, with NaN for a gap."""
-    return table.to_numpy(float, na_value=np.nan)
+def as_floats(table: Any, edges: dict[int, Any]) -> Any:
+    """Return a table's values as floats, with NaN for a gap. Columns with `edges` are binned."""
+    values = table.to_numpy(float, copy=True, na_value=np.nan)
+    for number, own in edges.items():
+        column = values[:, number]
+        column[:] = np.where(np.isnan(column), np.nan, np.searchsorted(own, column))
+    return values

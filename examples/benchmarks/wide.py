@@ -5,16 +5,22 @@ import os
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import torch
-from common import accuracy, header, percent, row, run, supervised, timed, warm_up
+from common import accuracy, header, peak_megabytes, percent, row, run, supervised, timed, warm_up
+from hard_tasks import TASKS, Task, examples, uniform
+from sklearn.datasets import load_digits
 from sklearn.model_selection import GridSearchCV
+from torch.nn.utils.rnn import pad_sequence
 
-import ablkit
 from ablkit import AbductiveEstimator, datasets, load_kb
 from ablkit.extension import registry
+from ablkit.metrics import log_likelihood
+from ablkit.nn import AbductiveLoss
 from ablkit.perception import lenet5, mlp
 
 BACKENDS = "python", "prolog", "problog"
@@ -28,46 +34,61 @@ def rules(backend):
     )
 
 
+ROUTES = {
+    "tabulate": Task(sum, 10, uniform(10, 2), 2000),
+    "compile": Task(datasets.add, 10, uniform(10, 16), 250),
+    "infer": TASKS["eval8"]._replace(n_examples=500),
+    "factor, a tree": TASKS["counts"]._replace(n_examples=60),
+    "factor, loops": TASKS["sudoku"]._replace(n_examples=50),
+    "search, parts": TASKS["order"]._replace(n_examples=500),
+    "search, a number": TASKS["receipts"]._replace(n_examples=300),
+}
+
+
+def user_calls(task, count):
+    """Yield each call as a function. A tenth of the bundled digits are labelled."""
+    images, classes = load_digits(return_X_y=True)
+    images, classes = images[classes < task.n_labels], classes[classes < task.n_labels]
+    X, y, Z = examples(task, images, classes, np.random.default_rng(0), count)
+    kb, known = load_kb(task.rule, range(task.n_labels)), (images[::10], classes[::10])
+    net = mlp(task.n_labels, batch_size=128)
+    estimator = AbductiveEstimator(net, kb, max_epochs=4, random_state=0, verbose=False)
+    yield lambda: estimator.fit(X, y, labelled=known)
+    yield lambda: estimator.predict(X)
+    yield lambda: estimator.abduce(X, y)
+    yield lambda: estimator.score_samples(X, y)
+    scores = [torch.tensor(np.log(rows)) for rows in estimator.predict_concept_proba(X)]
+    logits, lengths = pad_sequence(scores, batch_first=True), list(map(len, Z))
+    loss, parts = AbductiveLoss(kb), [slice(i, i + 32) for i in range(0, count, 32)]
+    yield lambda: [loss(logits[part], y[part], lengths=lengths[part]) for part in parts]
+    grid = {"selector": ["posterior", "confidence"], "max_epochs": [1]}
+    search = GridSearchCV(estimator, grid, cv=2, refit=False, scoring=log_likelihood)
+    yield lambda: search.fit(X, y, labelled=known)
+
+
+def measure_calls(name, factor):
+    """Return the processor's seconds for each call, and the growth of the peak memory."""
+    warnings.simplefilter("ignore")
+    for call in user_calls(ROUTES["tabulate"], 64):
+        call()
+    seconds, before = [], peak_megabytes()
+    for call in user_calls(ROUTES[name], factor * ROUTES[name].n_examples):
+        started = time.process_time()
+        call()
+        seconds.append(time.process_time() - started)
+    return seconds, peak_megabytes() - before
+
+
 def calls(args):
-    """Seconds, on 2-digit sums of the bundled digits with an MLP for one epoch. `explain` takes
-    100 examples.
+    """Seconds for each call on about 4,000 of the bundled digits and on ten times as many, with an
+    MLP for 4 epochs. The search makes 4 fits of one epoch. Each size has a process of its own.
     """
-    header(
-        "Backend",
-        "Examples",
-        "fit, with the compile",
-        "fit again",
-        "predict",
-        "abduce",
-        "explain",
-        "save",
-        "load",
-        "search of 4 fits",
-    )
-    warm_up(*datasets.fetch_images("mnist", args.folder)[:2])
-    for backend in BACKENDS:
-        for count in (100, 100_000):
-            train, _ = datasets.load_digit_sums(n_examples=count, digits=2, random_state=0)
-            X, y = train.X, train.y
-            estimator = AbductiveEstimator(mlp(10), rules(backend), max_epochs=1, random_state=0)
-            with tempfile.TemporaryDirectory() as folder:
-                path = Path(folder, "model.ablkit")
-                search = GridSearchCV(
-                    estimator, {"selector": ["posterior", "confidence"]}, cv=2, refit=False
-                )
-                steps = [
-                    (estimator.fit, X, y),
-                    (estimator.fit, X, y),
-                    (estimator.predict, X),
-                    (estimator.abduce, X, y),
-                ]
-                steps += [
-                    (estimator.explain, X[:100], y[:100]),
-                    (estimator.save, path),
-                    (ablkit.load, path),
-                    (search.fit, X, y),
-                ]
-                row(backend, f"{count:,}", *(f"{timed(*step)[1]:.2f}" for step in steps))
+    header("Route", "fit", "predict", "abduce", "score_samples", "The loss", "Search", "MB")
+    for name in args.routes or ROUTES:
+        with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+            (small, little), (large, much) = pool.map(measure_calls, [name] * 2, [1, 10])
+        cells = (f"{a:.2f}; {b:.2f}" for a, b in zip(small, large, strict=True))
+        row(name, *cells, f"{little}; {much}")
 
 
 def selectors(args):
@@ -171,4 +192,13 @@ def cold(args):
 
 
 if __name__ == "__main__":
-    run(__doc__, calls, selectors, unseen, prediction, cold, seeds=1)
+    run(
+        __doc__,
+        calls,
+        selectors,
+        unseen,
+        prediction,
+        cold,
+        seeds=1,
+        extra=[("--routes", {"nargs": "*", "choices": list(ROUTES)})],
+    )
