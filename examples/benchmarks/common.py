@@ -107,11 +107,11 @@ def warm_up(images, classes):
         )
 
 
-def supervised(net, images, classes, test_images, test_classes, epochs, seed):
+def supervised(net, images, classes, test_images, test_classes, epochs, seed, score=None):
     """Train a net's module on true labels in a bare loop. Returns its accuracy and seconds.
 
     The loop has channels-last tensors, fused AdamW and the net's schedules. The images are
-    standardised once, before the clock starts.
+    standardised once, before the clock starts. `score(proba)` may replace the accuracy.
     """
     torch.manual_seed(seed)
     net = clone(net)
@@ -138,4 +138,6 @@ def supervised(net, images, classes, test_images, test_classes, epochs, seed):
         logits = torch.cat(
             [module(standardise(part)) for part in torch.from_numpy(test_images).split(512)]
         )
+    if score is not None:
+        return score(logits.softmax(dim=1).numpy()), seconds
     return float((logits.argmax(dim=1).numpy() == test_classes).mean()), seconds

@@ -1,6 +1,7 @@
 """One recipe on strong and weak targets. The last third was held out while it was chosen."""
 
 import contextlib
+import itertools
 import time
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,7 +22,10 @@ from ablkit.perception import lenet5
 
 @dataclass
 class Task:
-    """What to fit, and single instances with the indices of their labels to test on."""
+    """What to fit, and single instances with the indices of their labels to test on.
+
+    `truth` holds the label indices of the training instances, for the supervised floor alone.
+    """
 
     kb: Any
     X: Any
@@ -30,6 +34,7 @@ class Task:
     params: dict = field(default_factory=dict)
     labelled: Any = None
     metric: str = "right"
+    truth: Any = None
 
     def score(self, proba):
         truth = self.test[1]
@@ -58,7 +63,7 @@ def addition(digits):
     def make(folder, rng):
         *train, test = mnist(folder)
         split = datasets.make_addition(*train, digits=digits, random_state=rng)
-        return Task(load_kb(datasets.add, range(10)), split.X, split.y, test)
+        return Task(load_kb(datasets.add, range(10)), split.X, split.y, test, truth=split.concepts)
 
     return make
 
@@ -67,7 +72,8 @@ def total(length, count=5000):
     def make(folder, rng):
         images, classes, test = mnist(folder)
         picks = rng.integers(len(images), size=(count, length))
-        return Task(load_kb(sum, range(10)), images[picks], classes[picks].sum(axis=1), test)
+        Z = classes[picks]
+        return Task(load_kb(sum, range(10)), images[picks], Z.sum(axis=1), test, truth=Z)
 
     return make
 
@@ -75,7 +81,8 @@ def total(length, count=5000):
 def chess(folder, rng):
     *train, test = mnist(folder, below=6)
     boards = datasets.make_chess(*train, random_state=rng)
-    return Task(load_kb(datasets.any_attack, datasets.PIECES), boards.X, boards.y, test)
+    kb = load_kb(datasets.any_attack, datasets.PIECES)
+    return Task(kb, boards.X, boards.y, test, truth=kb.encode(boards.concepts.ravel()))
 
 
 def is_iban(z):
@@ -99,7 +106,8 @@ def valid(rule, length, count):
         both = [*np.ravel([z for z in drawn if rule(z)][:count]), *labels]
         X, own = np.split(written(images, classes, both, rng), [count * length])
         X = X.reshape(count, length, *X.shape[1:])
-        return Task(load_kb(rule, range(10)), X, [True] * count, test, labelled=(own, labels))
+        kb, truth = load_kb(rule, range(10)), both[: count * length]
+        return Task(kb, X, [True] * count, test, labelled=(own, labels), truth=truth)
 
     return make
 
@@ -107,20 +115,21 @@ def valid(rule, length, count):
 def different(folder, rng):
     """Nine different digits, and one labelled image of each."""
     images, classes, test = mnist(folder, below=9)
-    X = written(images, classes, [rng.permutation(9) for _ in range(2000)], rng)
+    Z = [rng.permutation(9) for _ in range(2000)]
+    X = written(images, classes, Z, rng)
     kb = load_kb(lambda z: len(set(z)) == len(z), range(9))
-    return Task(
-        kb, X, [True] * 2000, test, labelled=(written(images, classes, range(9), rng), range(9))
-    )
+    labelled = written(images, classes, range(9), rng), range(9)
+    return Task(kb, X, [True] * 2000, test, labelled=labelled, truth=Z)
 
 
 def bags(folder, rng):
     """500 bags of 100 images. Half of them hold three nines."""
     images, classes, test = mnist(folder)
     positive = (np.arange(500)[:, None] < 250) & (np.arange(100) < 3)
-    X = written(images, classes == 9, rng.permuted(positive, axis=1), rng)
+    Z = rng.permuted(positive, axis=1)
+    X = written(images, classes == 9, Z, rng)
     test = test[0], test[1] == 9
-    return Task(load_kb(any, (0, 1)), X, positive.any(axis=1), test, metric="AUC")
+    return Task(load_kb(any, (0, 1)), X, positive.any(axis=1), test, metric="AUC", truth=Z)
 
 
 def counts(table, positive, model):
@@ -138,6 +147,30 @@ def counts(table, positive, model):
 
 def weighted(z, weight):
     return sum(z[:2]) + weight * sum(z[2:])
+
+
+def compared(rule, length):
+    """Rules that only compare digits, on 24,000 images."""
+
+    def make(folder, rng):
+        images, classes, test = mnist(folder)
+        Z = rng.integers(10, size=(24_000 // length, length))
+        X, y = written(images, classes, Z, rng), list(map(rule, Z.tolist()))
+        return Task(load_kb(rule, range(10)), X, y, test, truth=Z)
+
+    return make
+
+
+def peaks(z):
+    return tuple(z[i - 1] < z[i] > z[i + 1] for i in range(1, len(z) - 1))
+
+
+def rises(z):
+    return sum(a < b for a, b in itertools.pairwise(z))
+
+
+def inversions(z):
+    return sum(a > b for a, b in itertools.combinations(z, 2))
 
 
 def rare(folder, rng):
@@ -172,7 +205,7 @@ def parity(folder, rng):
 def formulas(folder, rng):
     train, test = formula_splits(folder, rng)
     kb = load_kb(datasets.evaluate_formula, datasets.FORMULA_SYMBOLS)
-    return Task(kb, train.X, train.y, flattened(test))
+    return Task(kb, train.X, train.y, flattened(test), truth=flattened(train)[1])
 
 
 def equations(folder, rng):
@@ -185,7 +218,14 @@ def equations(folder, rng):
 def cifar(folder, rng):
     data = datasets.fetch_images("cifar10_20k", folder)
     split = datasets.make_addition(*data[:2], random_state=rng)
-    return Task(load_kb(sum, range(10)), split.X, split.y, data[2:], {"perception": None})
+    return Task(
+        load_kb(sum, range(10)),
+        split.X,
+        split.y,
+        data[2:],
+        {"perception": None},
+        truth=split.concepts,
+    )
 
 
 TREES = HistGradientBoostingClassifier(max_bins=32)  # With weights, each bin costs a sort.
@@ -200,6 +240,7 @@ CHOSEN_ON = {
     "cancer-trees": counts(load_breast_cancer, 0, TREES),
     "cancer-net": counts(load_breast_cancer, 0, None),
     "rare": rare,
+    "peaks": compared(peaks, 8),
     "pretrained-sum64": pretrained(total(64, 200)),
     "pretrained-parity": pretrained(parity),
     "weak-iban": pretrained(valid(is_iban, 20, 300), 100),
@@ -209,6 +250,8 @@ HELD_OUT = {
     "equations": equations,
     "cifar": cifar,
     "isbn": valid(is_isbn, 13, 500),
+    "rises": compared(rises, 6),
+    "inversions": compared(inversions, 4),
     "sum256": total(256),
     "eights-trees": counts(load_digits, 8, TREES),
     "eights-net": counts(load_digits, 8, None),
@@ -218,7 +261,7 @@ WITHOUT = {
     "smoothing": patch("ablkit.estimator._fitting._SMOOTHING", 0),
     "hints": patch("ablkit.training.find_hints", lambda *_: None),
     "naming": patch("ablkit.estimator._fitting._FEW_EACH", 0),
-    "balance": patch("ablkit.estimator._fitting.Fit._may_collapse", lambda _: False),
+    "balance": patch("ablkit.estimator._fitting.Fit._balance", lambda *_: (0, 0.0)),
     "scaling": patch("ablkit.perception._nets._step_scale", lambda _: 1),
     "damping": patch(
         "ablkit.training._net_learner.NetLearner._damped", lambda _, labels, __: labels

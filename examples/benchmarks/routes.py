@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from common import accuracy, header, percent, row, run, supervised, timed, warm_up
+from common import accuracy, header, percent, row, run, timed
 from hard_tasks import TASKS, TERRAIN, examples
 
 from ablkit import AbductiveEstimator, load_kb
@@ -30,23 +30,6 @@ def fit(task, net, images, classes, seed, count=None):
 
 def route_of(estimator):
     return ", ".join(sorted({plan.route for plan in estimator.kb.plans.values()}))
-
-
-def learning(args):
-    """From no labels, but one for each digit of Sudoku. The floor sees the same images as often."""
-    header("Task", "Route", "Concepts, %", "Supervised, %", "Seconds", "Times the floor")
-    for name in args.tasks or [name for name in TASKS if "hash" not in name and name != "paths"]:
-        task, results = TASKS[name], []
-        images, classes, test = images_of(args.folder, task.n_labels)
-        warm_up(images, classes)
-        for seed in args.seeds:
-            estimator, seconds, X, Z = fit(task, lenet5(task.n_labels), images, classes, seed)
-            seen, epochs = (np.concatenate(X), np.concatenate(Z)), len(estimator.history_)
-            best, floor = supervised(lenet5(task.n_labels), *seen, *test, epochs, seed)
-            results.append((accuracy(estimator, *test), best, seconds, seconds / floor))
-        ours, best, seconds, ratios = np.transpose(results)
-        times = f"{np.median(seconds):.0f}", f"{np.median(ratios):.2f}"
-        row(name, route_of(estimator), percent(ours), percent(best), *times)
 
 
 def paths(args):
@@ -86,7 +69,6 @@ def pretrained(args):
 if __name__ == "__main__":
     run(
         __doc__,
-        learning,
         paths,
         pretrained,
         extra=[("--tasks", {"nargs": "*", "choices": list(TASKS)})],
