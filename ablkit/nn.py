@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from ablkit.exceptions import AbductionWarning
 from ablkit.knowledge import KnowledgeBase, planner_of
-from ablkit.spaces import Observations
+from ablkit.spaces import Observations, offsets_of, spans
 
 __all__ = ["AbductiveLoss"]
 
@@ -81,16 +81,12 @@ class AbductiveLoss(torch.nn.Module):
         )
         if len(sizes) == 0:
             return self._reduced(logits.sum(dim=(1, 2)))
-        if (width := self.kb.width) > 1:
-            logits, sizes = logits.repeat_interleave(width, dim=1), sizes * width
-        log_proba = self._log_softmax(logits, sizes)
-        scores = log_proba.detach().cpu().double().numpy()
-        if np.isnan(scores).any():
-            raise ValueError("logits must not hold NaN or +inf, nor -inf for all of a position.")
-        offsets = np.append(0, sizes.cumsum())
+        width, sizes = self.kb.width, sizes * self.kb.width
+        is_used = np.arange(logits.shape[1] * width) < sizes[:, None]
+        scores = self._log_softmax(logits, is_used)
 
         def perceive(examples: np.ndarray) -> np.ndarray:
-            return np.concatenate([scores[offsets[i] : offsets[i + 1]] for i in examples])
+            return scores[spans(offsets_of(sizes)[examples], sizes[examples])]
 
         observed = planner_of(self.kb).observe(
             self.kb, targets, sizes, contexts, perceive, self._memory
@@ -104,7 +100,10 @@ class AbductiveLoss(torch.nn.Module):
                 stacklevel=4,
             )
         totals, marginals = _averaged(observed).spaces(scores, rng=self._rng).sweep(scores)
-        return self._reduced(_Loss.apply(log_proba, totals, marginals, sizes))
+        gradient = np.zeros((*is_used.shape, scores.shape[1]))
+        gradient[is_used] = np.exp(scores) * marginals.sum(axis=1, keepdims=True) - marginals
+        gradient = gradient.reshape(*logits.shape[:2], width, -1).sum(axis=2)
+        return self._reduced(_Loss.apply(logits, -totals, gradient))
 
     def _reduced(self, losses: torch.Tensor) -> torch.Tensor:
         return losses if self.reduction == "none" else getattr(losses, self.reduction)()
@@ -125,18 +124,16 @@ class AbductiveLoss(torch.nn.Module):
             raise ValueError(f"lengths must be whole numbers from 1 to {longest}, not {sizes}.")
         return sizes
 
-    def _log_softmax(self, logits: torch.Tensor, sizes: np.ndarray) -> torch.Tensor:
+    def _log_softmax(self, logits: torch.Tensor, is_used: np.ndarray) -> np.ndarray:
         """Return the log probabilities of the positions that are not padding, stacked."""
-        longest = int(sizes.max(initial=1))
-        logits = logits[:, :longest].to(torch.promote_types(logits.dtype, torch.float32))
-        allowed = self.kb.allowed(longest)
-        if not allowed.all():
-            logits = logits.masked_fill(torch.tensor(~allowed, device=logits.device), -math.inf)
-        rows = logits.flatten(end_dim=1)
-        if (sizes < longest).any():
-            used = np.flatnonzero(np.arange(longest) < sizes[:, None])
-            rows = rows[torch.tensor(used, device=rows.device)]
-        return rows.log_softmax(dim=1)
+        examples, positions = np.nonzero(is_used)
+        rows = logits.detach().cpu().double().numpy()[examples, positions // self.kb.width]
+        rows[~self.kb.allowed(int(positions.max()) + 1)[positions]] = -np.inf
+        top = rows.max(axis=1, keepdims=True)
+        if not np.isfinite(top).all():
+            raise ValueError("logits must not hold NaN or +inf, nor -inf for all of a position.")
+        rows -= top
+        return rows - np.log(np.exp(rows).sum(axis=1, keepdims=True))
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_memory": {}}
@@ -147,20 +144,18 @@ class AbductiveLoss(torch.nn.Module):
 
 
 class _Loss(torch.autograd.Function):
-    """Minus the log totals, whose gradient in the log probabilities is minus the marginals."""
+    """Ties each example's loss and gradient, which were worked out on the host, to its logits."""
 
     @staticmethod
-    def forward(
-        ctx: Any, log_proba: torch.Tensor, totals: Any, marginals: Any, sizes: Any
-    ) -> torch.Tensor:
-        ctx.owner = torch.tensor(np.repeat(np.arange(len(sizes)), sizes), device=log_proba.device)
-        ctx.gradient = log_proba.new_tensor(-marginals)
-        return log_proba.new_tensor(-totals)
+    def forward(ctx: Any, logits: torch.Tensor, losses: Any, gradient: Any) -> torch.Tensor:
+        kind = torch.promote_types(logits.dtype, torch.float32)
+        ctx.gradient = torch.as_tensor(gradient, dtype=kind, device=logits.device)
+        return torch.as_tensor(losses, dtype=kind, device=logits.device)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, outer: torch.Tensor) -> tuple[Any, ...]:
-        return ctx.gradient * outer[ctx.owner, None], None, None, None
+        return ctx.gradient * outer[:, None, None], None, None
 
 
 def _rows(name: str, values: Any, count: int) -> Any:
