@@ -97,6 +97,17 @@ def test_a_plain_fact_is_drawn_once_for_an_example(route, noise):
         assert counts + unused == pytest.approx(expected / total)
 
 
+@pytest.mark.parametrize("worlds", [1, 2])
+@pytest.mark.parametrize("route", ["tabulate", "compile"])
+def test_facts_go_with_learned_probabilities(route, worlds):
+    rules = {"a.plp": "t(0.5)::on.\nlogic_forward([A], Y) :- on, k(K), Y is K * A."}
+    options = {"unknown": {"k": [1, 2]}, "limits": Limits(worlds=worlds), "route": route}
+    kb = load_kb(rules, range(3), backend="problog", **options)
+    kb = kb.reweighed(dict.fromkeys(kb.distributions, (3, 1)))
+    # Either k explains the target by one label. Listed worlds add up, and drawn ones are averaged.
+    assert kb.space(2, 1).log_likelihood(np.zeros((1, 3))) == pytest.approx(math.log(0.75 * worlds))
+
+
 def chains(size, count, seed=0):
     rng = np.random.default_rng(seed)
     table = rng.integers(-1, size, size=(size, size))

@@ -219,7 +219,8 @@ class Planner:
         lines = [f"{kb.name}: {len(kb.labels)} labels, {type(kb).__name__}"]
         lines += [f"length {n}: {plan.route} ({plan.reason})" for n, plan in self.plans.items()]
         if not self.plans:
-            lines.append("no space built yet: fit, or call describe(length=...)")
+            advice = " under these facts:" if kb.facts else ": fit, or"
+            lines.append(f"no space built yet{advice} call describe(length=...)")
         if store.n_edges:
             lines.append(f"diagram: {store.n_nodes:,} nodes, {store.n_edges:,} edges")
         return "\n".join(lines)

@@ -139,7 +139,8 @@ class Tracer:
                 pool.budget = kb.limits.early_work
                 self._programs[shared] = kb.trace(pool, self._labels(), case.facts)
             size = self.region(self._programs[shared].opaque).size
-            if size * len(worlds) * kb.query_cost <= kb.limits.table:
+            can_fill_in = not pool.priors and not kb.open_distributions
+            if size * len(worlds) * kb.query_cost <= kb.limits.table * can_fill_in:
                 return self._programs[shared]
         pool.budget = kb.limits.early_work
         rules = kb if kb.draws_facts else worlds[case.world]
