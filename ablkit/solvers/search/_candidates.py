@@ -15,6 +15,7 @@ from numpy.typing import NDArray as Array
 from .._engine import Engine
 from .._goal import Goal
 from .._likeliest import likeliest, score_of
+from .._proposals import proposals
 from ._calls import Tried
 from ._credit import distances
 
@@ -79,14 +80,8 @@ class Hunt:
 
     def _complete(self) -> Steps:
         """Call the rules with variables."""
-        if self.finished or self._engine.kb.attributes:
-            return
-        (case, target), kb = self._goal, self._engine.kb
-        ranked = kb.decode(np.argsort(-self._scores, axis=1, kind="stable"))
-        counts = np.isfinite(self._scores).sum(axis=1)
-        pattern = [row[:count] for row, count in zip(ranked, counts, strict=True)]
-        if rows := self._engine.worlds[case.world].complete(pattern, case.facts, target):
-            yield np.array([kb.encode(z, range(len(z))) for z in rows])
+        if not self.finished and len(codes := proposals(self._engine, self._goal, self._scores)):
+            yield codes
 
     def _descend(self, codes: Array, budget: int) -> Steps:
         """Give one position after another the label that brings the answer nearest to the target.
