@@ -107,3 +107,11 @@ def test_contexts_of_any_kind_give_what_the_rules_give(rule, context):
     expected = [sum(rule(z, c) == y for z in rows) for c, y in zip(contexts, targets, strict=True)]
     found = totals(load_kb(rule, range(3), route="compile"), targets, contexts, np.zeros((3, 3)))
     np.testing.assert_allclose(found, expected)
+
+
+def test_rules_that_cannot_be_followed_are_not_traced_for_every_context(monkeypatch):
+    kb = load_kb(lambda z, c: eval("+".join(map(str, z))) + c, range(3))
+    calls, contexts = counting_traces(kb, monkeypatch), list(range(500))
+    found = totals(kb, [c + 1 for c in contexts], contexts, np.zeros((4, 3)))
+    np.testing.assert_allclose(found, 4)
+    assert 0 < len(calls) < 40

@@ -68,7 +68,7 @@ class Tracer:
             missing = [case for case in dict.fromkeys(cases) if case not in self._programs]
             new = self._trace_together(missing)
             with symbolic_work():
-                new |= {case: self._trace(case) for case in missing if case not in new}
+                new |= self._trace_each([case for case in missing if case not in new])
             self._check(new)
         except DeclinedError as error:
             self.distrust(error)
@@ -129,6 +129,15 @@ class Tracer:
         whole = {case: p for case, p in zip(cases, programs, strict=False) if p.opaque is False}
         self._shares_traces = bool(whole)
         return whole
+
+    def _trace_each(self, cases: list[Case]) -> dict[Case, sym.Program]:
+        """Trace case by case. If the first few are all lost whole, the others are taken to be."""
+        first = {case: self._trace(case) for case in cases[:_MANY_CONTEXTS]}
+        lost = [program for program in first.values() if program.opaque is True]
+        rest = cases[_MANY_CONTEXTS:]
+        if len(lost) == _MANY_CONTEXTS:
+            return first | dict.fromkeys(rest, lost[0])
+        return first | {case: self._trace(case) for case in rest}
 
     def _trace(self, case: Case) -> sym.Program:
         kb, pool, worlds = self._kb, self.pool, self._engine.worlds

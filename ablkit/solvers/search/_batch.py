@@ -45,7 +45,9 @@ class SearchBatch(SpaceList):
         proba, totals = self._normalised(scores)
         drawn = self._settled(proba) if self._training else {}
         rest = [i for i in np.flatnonzero(totals > -np.inf).tolist() if i not in drawn]
-        drawn |= self._draw(proba, rest, self._round if self._training else self._queries)
+        drawn |= self._draw(proba, rest, self._round)
+        if not self._training:
+            drawn |= self._draw(proba, self._unresolved(drawn), self._queries)
         marginals, self.effective_size = np.zeros(proba.shape), np.zeros(len(self))
         for example, draws in self._calls({i: codes for i, (codes, _) in drawn.items()}).items():
             space, weights = self.spaces[example], drawn[example][1]
@@ -58,6 +60,12 @@ class SearchBatch(SpaceList):
                 marginals[example] = 0.0
             self.finished[example] = draws.log_weights[weights.argmax()] > -np.inf
         return totals, marginals.reshape(self.shape)
+
+    def _unresolved(self, drawn: dict[int, tuple[Array, Array]]) -> list[int]:
+        """Return the examples whose lightest draw is not yet tiny beside the weight of the hits."""
+        tried = self._calls({i: codes for i, (codes, _) in drawn.items()})
+        hits = {i: np.exp(tried[i].log_weights) @ weights for i, (_, weights) in drawn.items()}
+        return [i for i, (_, weights) in drawn.items() if weights.min() * self._queries > hits[i]]
 
     def _can_teach(self, space: Any, draws: Tried) -> bool:
         """Tell whether draws say anything. Unless rules are smooth, only unlikely hits do."""
