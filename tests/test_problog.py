@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
+import ablkit
 from ablkit import Limits, load_kb
 from ablkit.datasets import rule_file
 from ablkit.exceptions import KnowledgeError
@@ -48,9 +49,13 @@ def test_the_noisy_sum_matches_problogs_own_posterior(noisy, y):
 
 
 def test_inference_that_explodes_is_refused(rules):
-    text = "0.7::on(I).\nc([], _, 0).\nc([_|T], I, N) :- J is I + 1, c(T, J, M), ( on(I), N is M + 1 ; \\+ on(I), N = M ).\nlogic_forward(Z, N) :- c(Z, 0, N)."
+    text = r"""
+        0.3::on(I).
+        logic_forward(_, 1) :-
+            between(1, 60, I), J is I * I mod 61, K is 17 * I mod 61, on(I), on(J), \+ on(K).
+    """
     with pytest.raises(KnowledgeError, match=r"Limits\.work"):
-        rules(text, [0], backend="problog", limits=Limits(work=100_000)).deduce([0] * 30)
+        rules(text, [0], backend="problog", limits=Limits(work=100_000)).deduce([0] * 2)
 
 
 def test_deduce_gives_the_most_probable_target(noisy):
@@ -124,3 +129,87 @@ def test_what_problog_would_misread_is_refused_by_name(rules, text, name):
             name="odd.pl",
             backend="problog",
         )
+
+
+ALARM = r"""
+0.3::storm. 0.2::thief(1). 0.4::thief(2).
+0.6::alarm :- storm.
+0.9::alarm :- thief(_).
+0.5::dog(1); 0.3::dog(2) :- \+ storm.
+quiet(dog(2)).
+logic_forward([0], 0) :- storm.
+logic_forward([N], N) :- thief(N).
+logic_forward([_], 3) :- dog(_), \+ thief(1).
+"""
+
+
+@pytest.mark.parametrize(
+    "evidence",
+    [
+        "evidence(alarm).",
+        r"evidence(alarm, true). evidence(\+ thief(2)).",
+        "evidence(dog(_), false). evidence(storm, none).",
+        "evidence(Goal, false) :- quiet(Goal). evidence(alarm, false).",
+    ],
+)
+def test_evidence_conditions_as_in_problog(rules, evidence):
+    asked = "\nask(Z, Y) :- between(0, 2, Z), logic_forward([Z], Y). query(ask(_, _))."
+    expected = {pair: p for pair, p in infer(ALARM + evidence + asked).items() if p > 0}
+    for route in ("tabulate", "compile"):
+        kb = rules(ALARM + evidence, range(3), backend="problog", route=route)
+        answers = kb.solve([[0], [1], [2]], [None] * 3)
+        found = {(z, y): p for z, row in enumerate(answers) for y, p in row.items()}
+        assert found == pytest.approx(expected)
+        assert_matches_engine(kb, 1)
+
+
+def test_impossible_evidence_is_refused(rules):
+    with pytest.raises(KnowledgeError, match="the evidence is impossible"):
+        rules(ALARM + "evidence(storm). evidence(dog(1)).", range(3), backend="problog")
+
+
+def test_learnable_probabilities_go_by_their_atoms(rules):
+    text = """
+        t(0.25)::wet(Day).
+        0.2::sky(grey); t(_)::sky(blue); t(_)::sky(red).
+        t(0.1)::wind(north); t(1/5)::wind(south).
+        t(0.3)::late :- wet(1).
+        t(0.4)::late :- sky(red).
+        logic_forward([0], late) :- late.
+        logic_forward([1], Way) :- wind(Way).
+    """
+    kb = rules(text, [0, 1], backend="problog")
+    params = kb.params
+    red = params.pop("sky(red)")
+    assert red == pytest.approx(0.4, abs=0.03)
+    expected = {"wet(Day)": 0.25, "sky(grey)": 0.2, "sky(blue)": 0.8 - red, "wind(north)": 0.1}
+    expected |= {"wind(south)": 0.2, "late :- wet(1)": 0.3, "late :- sky(red)": 0.4}
+    assert params == pytest.approx(expected)
+    late = 1 - (1 - 0.25 * 0.3) * (1 - red * 0.4)
+    assert kb.solve([[0]], [None]) == [pytest.approx({"late": late})]
+    assert_matches_engine(kb, 1)
+
+
+@pytest.mark.parametrize("route", ["tabulate", "compile"])
+def test_probabilities_are_learned_with_the_net_and_saved(rules, tmp_path, route):
+    text = r"""
+        nn(reader, [X], D, [0, 1, 2]) :: digit(X, D).
+        t(_)::lost(X).
+        t(_)::tip(0); t(_)::tip(10); t(_)::tip(20).
+        bill(X, Y) :- \+ lost(X), digit(X, D), tip(T), Y is D + T.
+        bill(X, blank) :- lost(X).
+    """
+    rng = np.random.default_rng(0)
+    Z, lost = rng.integers(3, size=(1000, 1)), rng.random(1000) < 0.15
+    tips = rng.choice(3, 1000, p=[0.6, 0.3, 0.1])
+    X, y = blobs(Z, 3), np.where(lost, "blank", (Z[:, 0] + 10 * tips).astype(object))
+    fitted = quick(kb := rules(text, None, query="bill", route=route)).fit(X, y)
+    shares = np.bincount(tips[~lost]) / np.sum(~lost)
+    expected = {"lost(X)": lost.mean()} | {f"tip({10 * i})": p for i, p in enumerate(shares)}
+    assert fitted.kb_.params == pytest.approx(expected, abs=0.02)
+    assert kb.params["lost(X)"] > 0.4
+    fitted.save(tmp_path / "model")
+    loaded = ablkit.load(tmp_path / "model")
+    assert loaded.kb_.params == fitted.kb_.params
+    assert loaded.kb_.solve([[1]], [None])[0]["blank"] == pytest.approx(lost.mean(), abs=0.02)
+    assert (loaded.predict_concepts(X) == Z).mean() > 0.98

@@ -8,7 +8,7 @@ from functools import partial
 from ablkit import symbolic as sym
 
 from ._merging import Mode, Solution, alike, merge
-from ._terms import NIL, Struct, Term, Var, replace_symbols, subterms
+from ._terms import Struct, Term, Var, replace_symbols, subterms
 
 _MAX_CASES = 1024
 
@@ -38,17 +38,18 @@ def by_cases(goal: Struct, mode: Mode, solve: Solve) -> list[Solution] | None:
         for instance, row in zip(goals, rows, strict=True)
     ]
     solutions = [solution for group in found for solution in group]
-    facts = leaves[0].pool.unordered
+    positions = (1 << leaves[0].pool.length) - 1
     if solutions and all(
-        s.guard is True and not s.term.support & ~facts and alike(s.term, solutions[0].term)
+        not (getattr(s.guard, "support", 0) | s.term.support) & positions
+        and alike(s.term, solutions[0].term)
         for s in solutions
     ):
         # The k-th solution of every instance becomes one solution, with look-ups as leaves.
         ranks = [
-            [group[k].term if k < len(group) else None for group in found]
+            [group[k] if k < len(group) else None for group in found]
             for k in range(max(map(len, found)))
         ]
-        return [_tabulated(leaves, rows, terms) for terms in ranks]
+        return [_tabulated(leaves, rows, rank) for rank in ranks]
     cases = dict(zip(goals, zip(rows, found, strict=True), strict=True)).values()
     guarded = [
         s._replace(guard=sym.and_(guard(row), s.guard)) for row, group in cases for s in group
@@ -56,7 +57,7 @@ def by_cases(goal: Struct, mode: Mode, solve: Solve) -> list[Solution] | None:
     return merge([solution for solution in guarded if solution.guard is not False], mode)
 
 
-def _tabulated(leaves: list[sym.Expr], rows: list[tuple], terms: list[Term | None]) -> Solution:
+def _tabulated(leaves: list[sym.Expr], rows: list[tuple], found: list[Solution | None]) -> Solution:
     def combine(column: list[Term]) -> Term:
         first = column[0]
         if type(first) is Struct:
@@ -64,12 +65,12 @@ def _tabulated(leaves: list[sym.Expr], rows: list[tuple], terms: list[Term | Non
                 first.name,
                 tuple([combine([t.args[i] for t in column]) for i in range(len(first.args))]),
             )
-        if type(first) is Var or first is NIL:
+        if type(first) is Var or all(term is first for term in column):
             return first
         if any(type(term) is sym.Expr for term in column):
             return sym.pick(sym.tabulated(leaves, rows, list(range(len(rows)))), column)
         return sym.tabulated(leaves, rows, column)
 
-    filler = next(term for term in terms if term is not None)
-    guard = sym.tabulated(leaves, rows, [term is not None for term in terms])
-    return Solution(guard, combine([filler if term is None else term for term in terms]))
+    filler = next(solution.term for solution in found if solution is not None)
+    guard = combine([solution is not None and solution.guard for solution in found])
+    return Solution(guard, combine([filler if s is None else s.term for s in found]))

@@ -133,12 +133,16 @@ class Database(ABC):
         return index.get(_principal(goal.args[0]), ())
 
     def is_table(self, predicate: Functor) -> bool:
-        """Tell whether a predicate is a list of ground facts."""
+        """Tell whether a predicate is a list of ground facts, or of several random ones."""
         if predicate not in self._tables:
             clauses = self.predicates.get(predicate, ())
-            self._tables[predicate] = bool(clauses) and all(
-                not c.goals and is_ground(c.head) for c in clauses
-            )
+            goals = [goal for clause in clauses for goal in clause.goals]
+            if goals:
+                is_random = all(functor(goal) == ("$choice", 4) for goal in goals)
+                is_table = is_random and len({goal.args[0] for goal in goals}) > 1
+            else:
+                is_table = bool(clauses) and all(is_ground(clause.head) for clause in clauses)
+            self._tables[predicate] = is_table
         return self._tables[predicate]
 
     def follows(self, predicate: Functor) -> bool:

@@ -303,8 +303,12 @@ class Interpreter:
             raise UnsupportedError(f"a call of {key[0]}/{key[1]}")
         if not support:
             return self._by_clauses(goal, mode) if defined else self._delegated(goal)
-        on_one_position = support.bit_count() == 1 and not self._holds_instances(goal)
-        if not defined or on_one_position or database.is_table(key) or self.facts.get(key):
+        if (
+            not defined
+            or self._is_on_one_position(goal)
+            or database.is_table(key)
+            or self.facts.get(key)
+        ):
             solutions = by_cases(goal, mode, self._instance)
             if solutions is not None:
                 return solutions
@@ -318,9 +322,15 @@ class Interpreter:
             self._lost = lost
         return solutions
 
-    def _holds_instances(self, goal: Term) -> bool:
-        """Tell whether nets may bring the labels of further positions into a goal."""
-        return self.perceive is not None and INSTANCE in map(functor, subterms(goal))
+    def _is_on_one_position(self, goal: Struct) -> bool:
+        """Tell whether one label or fact decides a goal, and no net may bring in another.
+
+        A random choice does not count: splitting on each would unfold a chain into a tree.
+        """
+        is_choice = (goal.support & ~self.pool.unordered) >> self.pool.length
+        if goal.support.bit_count() != 1 or is_choice:
+            return False
+        return self.perceive is None or INSTANCE not in map(functor, subterms(goal))
 
     def _instance(self, goal: Term, mode: Mode, guard: Callable[[], sym.Value]) -> list[Solution]:
         self.pool.spend(_INSTANCE_COST)

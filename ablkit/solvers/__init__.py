@@ -2,7 +2,7 @@
 
 from ablkit.extension import Register, hookimpl
 
-from ._engine import Engine
+from ._engine import Engine, agree
 from ._goal import Goal
 from ._likeliest import weighted_draws
 from ._planner import Plan
@@ -22,6 +22,7 @@ __all__ = [
     "Plan",
     "Solver",
     "TooLargeError",
+    "agree",
     "weighted_draws",
 ]
 

@@ -20,6 +20,7 @@ from ._expr import (
 )
 from ._facts import fact, pick, settled
 from ._floats import between, binary, rounded, summed
+from ._frontier import Frontier, nodes_of
 from ._lifting import (
     applied,
     apply,
@@ -56,6 +57,7 @@ from ._specialising import specialised
 __all__ = [
     "COMPARISONS",
     "Expr",
+    "Frontier",
     "Item",
     "Kind",
     "Pool",
@@ -95,6 +97,7 @@ __all__ = [
     "log",
     "log_probability",
     "narrow",
+    "nodes_of",
     "not_",
     "on_one_variable",
     "or_",

@@ -310,6 +310,14 @@ def log(chance: float | Fraction) -> float:
     return math.log(chance)
 
 
+def exp(log_chance: float) -> float | Fraction:
+    """Return a probability from its finite logarithm, as `probability` would give it."""
+    exponent = math.floor(log_chance / math.log(2))
+    if exponent >= _SMALLEST_EXPONENT:
+        return math.exp(log_chance)
+    return Fraction(math.exp(log_chance - exponent * math.log(2))) / 2**-exponent
+
+
 def log_probability(condition: Value) -> float:
     """Return the logarithm of `probability(condition)`."""
     return log(probability(condition))

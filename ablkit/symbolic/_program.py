@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import itertools
+import operator
 import os
 import sys
 import threading
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -18,16 +21,21 @@ from ._expr import (
     Value,
     cofactors,
     distinct,
+    exp,
     first_choice,
     probability,
     table_op,
     variable_of,
 )
+from ._frontier import joint_values, log_total
 from ._lifting import equal, same
 from ._logic import all_, and_, and_op, any_, ite_op, or_
 
 MAX_DEPTH = 15_000
 """Python frames that tracing and compiling may use."""
+
+_LONG_CHAIN = 12
+"""With fewer random choices, splitting on each is as quick as a sweep."""
 
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -102,15 +110,21 @@ class Program:
 
     def evaluate(self, codes: Sequence[int]) -> dict[Any, Any] | None:
         """Return the targets of one sequence with their probabilities; None if opaque."""
-        conditions = self.conditions(codes)
-        if conditions is None:
+        answers = self._answers_of(codes)
+        if answers is None:
             return None
-        whole = probability(self.given)
+        if (swept := _swept(answers, self.given)) is not None:
+            return swept
+        whole, conditions = probability(self.given), _conditions(answers, self.given)
         chances = {target: probability(condition) for target, condition in conditions.items()}
         return {target: _ratio(chance, whole) for target, chance in chances.items() if chance > 0}
 
     def conditions(self, codes: Sequence[int]) -> dict[Any, Value] | None:
         """Return the targets of one sequence, each with the random choices that give it."""
+        answers = self._answers_of(codes)
+        return None if answers is None else _conditions(answers, self.given)
+
+    def _answers_of(self, codes: Sequence[int]) -> list[tuple[Value, Value]] | None:
         memo: dict[Expr, Any] = {}
 
         def fix(value: Value) -> Value:
@@ -120,13 +134,49 @@ class Program:
 
         if probability(fix(self.opaque)) > 0:
             return None
-        conditions: dict[Any, Value] = {}
-        for guard, value in self.answers:
-            if (guard := fix(guard)) is not False:
-                for condition, target in _outcomes(fix(value)):
-                    both = and_(guard, condition)
-                    conditions[target] = or_(conditions.get(target, False), both)
-        return {target: and_(condition, self.given) for target, condition in conditions.items()}
+        guarded = ((fix(guard), value) for guard, value in self.answers)
+        return [(guard, fix(value)) for guard, value in guarded if guard is not False]
+
+
+def _conditions(answers: list[tuple[Value, Value]], given: Value) -> dict[Any, Value]:
+    conditions: dict[Any, Value] = {}
+    for guard, value in answers:
+        for condition, target in _outcomes(value):
+            conditions[target] = or_(conditions.get(target, False), and_(guard, condition))
+    return {target: and_(condition, given) for target, condition in conditions.items()}
+
+
+def _swept(answers: list[tuple[Value, Value]], given: Value) -> dict[Any, Any] | None:
+    """Weigh the targets of a long chain of random choices in one pass; None for anything else."""
+    roots = list(dict.fromkeys(_symbols((*answers, given))))
+    n_choices = functools.reduce(operator.or_, (root.support for root in roots), 0).bit_count()
+    if n_choices < _LONG_CHAIN or roots[0].pool.unordered:
+        return None
+    ends = joint_values(roots[0].pool, roots)
+    if ends is None:
+        return None
+    whole, ways = [], defaultdict(list)
+    for results, weight in ends:
+        known = dict(zip(roots, results, strict=True))
+        if _filled(given, known):
+            whole.append(weight)
+            for target in dict.fromkeys(x for holds, x in _filled(tuple(answers), known) if holds):
+                ways[target].append(weight)
+    return {target: exp(log_total(logs) - log_total(whole)) for target, logs in ways.items()}
+
+
+def _filled(value: Value, known: dict[Expr, Any]) -> Any:
+    if type(value) is tuple:
+        return tuple(_filled(part, known) for part in value)
+    return known[value] if type(value) is Expr else value
+
+
+def _symbols(value: Value) -> Iterator[Expr]:
+    if type(value) is tuple:
+        for part in value:
+            yield from _symbols(part)
+    elif type(value) is Expr:
+        yield value
 
 
 def _ratio(part: float | Fraction, whole: float | Fraction) -> float | Fraction:

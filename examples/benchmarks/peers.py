@@ -57,9 +57,10 @@ def python_for(name, args):
     return home / "bin/python"
 
 
-def drive(name, args, *arguments, text=None):
+def drive(name, args, *arguments, text=None, driver=None):
     with tempfile.TemporaryDirectory() as scratch:
-        command = [python_for(name, args), HERE / "peers" / f"run_{name}.py", *map(str, arguments)]
+        script = HERE / "peers" / f"run_{driver or name}.py"
+        command = [python_for(name, args), script, *map(str, arguments)]
         done = subprocess.run(command, cwd=scratch, input=text, capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(f"{name} failed:\n{done.stderr[-2000:]}")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, cast
@@ -11,15 +13,20 @@ from numpy.typing import NDArray as Array
 
 from ablkit import Answers
 from ablkit import symbolic as sym
-from ablkit.exceptions import KnowledgeError
+from ablkit.exceptions import KnowledgeError, LimitError, UnsupportedError
 from ablkit.knowledge import KnowledgeBase
 from ablkit.logic import Functor, LogicKB, Perceive, Struct, Term, declares_nets, functor, variables
+from ablkit.solvers import agree
 
 if TYPE_CHECKING:
     from ._database import ProbLogDatabase
+    from ._inference import Weighed
     from ._perception import Perception
 
 # The other modules import ProbLog, which is slow, so they are imported when first needed.
+
+# Where the engine is slow, it is still shown so many positions of a sequence, or as many as it can.
+_START = 6
 
 
 class ProbLogKB(LogicKB):
@@ -83,13 +90,69 @@ class ProbLogKB(LogicKB):
             raise KnowledgeError(f"{self.name}: {error}.") from None
 
     def ground(self, z: list[Any], context: Any) -> sym.Program:
-        """Ground one sequence with ProbLog's engine."""
+        """Return the answers for one sequence, as conditions on the random choices."""
+        return self._weighed(z, context).program
+
+    def _weighed(self, z: list[Any], context: Any) -> Weighed:
+        """Ask ProbLog's engine, unless that is slow and the interpreter can stand in.
+
+        The engine lists every value that a running total of random choices may have, so its time
+        can grow with the cube of the length.
+        """
+        from ._engine import TooLongError
+
+        if self._program.probabilistic:
+            if len(z) not in self._program.slow_lengths:
+                with contextlib.suppress(TooLongError):
+                    return self._by_engine(z, context, is_hurried=True)
+                self._program.slow_lengths.add(len(z))
+            if self._agrees_on_a_start(z, context) and (followed := self._followed(z, context)):
+                return followed
+        return self._by_engine(z, context)
+
+    def _followed(self, z: list[Any], context: Any) -> Weighed | None:
+        """Weigh a sequence with the interpreter; None if it loses track."""
+        from ._inference import Weighed
+
+        with (
+            sym.deep_recursion(),
+            contextlib.suppress(LimitError, UnsupportedError, RecursionError),
+        ):
+            program = super().ground(z, context)
+            if (chances := program.evaluate(())) is not None:
+                return Weighed(program, chances)
+        return None
+
+    def _agrees_on_a_start(self, z: list[Any], context: Any) -> bool:
+        """Tell whether the interpreter gives the engine's answers for a start that has some."""
+        from ._engine import TooLongError
+
+        for length in range(min(len(z) - 1, _START), 0, -1):
+            if length in self._program.slow_lengths:
+                continue
+            try:
+                expected = self._by_engine(z[:length], context, is_hurried=True).chances
+            except TooLongError:
+                self._program.slow_lengths.add(length)
+            except KnowledgeError:
+                continue  # The rules may take only some lengths.
+            else:
+                if expected:
+                    followed = self._followed(z[:length], context)
+                    return followed is not None and agree(expected, followed.chances)
+        return False
+
+    def _by_engine(self, z: list[Any], context: Any, is_hurried: bool = False) -> Weighed:
         from ._database import GroundingError
+        from ._engine import quick_steps
 
         facts = [self.fact(name, value) for name, value in self.facts.items()]
         goals, perceive = [self.goal(z, context)], self.perceiver(z)
+        steps = quick_steps(len(z)) if is_hurried else math.inf
         try:
-            return self._program.ground(goals, facts, self.distributions, self.limits, perceive)
+            return self._program.ground(
+                goals, facts, self.distributions, self.limits, perceive, steps
+            )
         except GroundingError as error:
             raise self.failure(str(error), z, context) from None
 
@@ -97,8 +160,7 @@ class ProbLogKB(LogicKB):
         """Ground each sequence, and weigh its answers."""
         answers: list[Answers] = []
         for z, context in zip(sequences, contexts, strict=True):
-            with sym.deep_recursion():
-                found = self.ground(z, context).evaluate(()) or {}
+            found = self._weighed(z, context).chances
             is_certain = not self._program.probabilistic and set(found.values()) <= {1}
             answers.append(tuple(found) if is_certain else found)
         return answers

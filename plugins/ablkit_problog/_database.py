@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import operator
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,7 +13,7 @@ from typing import Any
 
 from ablkit import Limits
 from ablkit import symbolic as sym
-from ablkit.exceptions import KnowledgeError
+from ablkit.exceptions import KnowledgeError, LimitError
 from ablkit.knowledge import Distribution
 from ablkit.logic import (
     RING,
@@ -33,9 +34,9 @@ from ablkit.logic import (
 )
 
 from ._clauses import SAME_AS_IN_PROLOG, clauses_of, provided
-from ._engine import Engine, Formula, GuardedEngine, UnsafeError, running
+from ._engine import Engine, Formula, GuardedEngine, TooLongError, UnsafeError, running
 from ._evidence import observed
-from ._inference import EVIDENCE, weighed
+from ._inference import EVIDENCE, Weighed, weighed
 from ._learnable import distributions_in, mark
 from ._networks import is_neural, networks_in
 from ._package import problog
@@ -56,8 +57,8 @@ _RANDOM = frozenset({"$choice", "select_uniform", "select_weighted", "sample_uni
 _EVIDENCE = ("evidence", 1), ("evidence", 2)
 # What changes the program as it runs.
 _UPDATES = frozenset({"assertz", "retract", "retractall", "consult", "use_module", "nocache"})
-# The share of `Limits.work` for the exact inference of one sequence.
-_INFERENCE_SHARE = 4
+# The share of `Limits.work` for the exact inference of one sequence, and for a quick one.
+_INFERENCE_SHARE, _HURRIED_SHARE = 4, 200
 
 
 class GroundingError(KnowledgeError):
@@ -81,6 +82,7 @@ class ProbLogDatabase(Database):
     def __init__(self, kb: LogicKB) -> None:
         self._files, self._limits = kb.files, kb.limits
         self._program: Any = None
+        self.slow_lengths: set[int] = set()
         self._engine = self._new_engine()
         reader = Reader(kb.files)
         self._spellings = reader.spellings
@@ -128,11 +130,15 @@ class ProbLogDatabase(Database):
 
     @contextlib.contextmanager
     def _running(
-        self, program: Any, limits: Limits, perceive: Perceive | None = None
+        self,
+        program: Any,
+        limits: Limits,
+        perceive: Perceive | None = None,
+        steps: float = math.inf,
     ) -> Iterator[None]:
         """Run the engine, and turn whatever stops it into a `KnowledgeError`."""
         try:
-            with running(program, limits, perceive):
+            with running(program, limits, perceive, steps):
                 yield
         except BaseException as error:
             # An engine that was stopped keeps its stack, and cannot be used again.
@@ -141,7 +147,7 @@ class ProbLogDatabase(Database):
             stopped.shrink_stack()
             if isinstance(error, UnsafeError):
                 raise self._files.refusal(f"{self._files.main}: {error}") from None
-            if isinstance(error, MisreadError) or not isinstance(error, Exception):
+            if isinstance(error, MisreadError | TooLongError) or not isinstance(error, Exception):
                 raise
             message = getattr(error, "base_message", None) or str(error) or type(error).__name__
             raise GroundingError(message.rstrip(".")) from None
@@ -201,9 +207,11 @@ class ProbLogDatabase(Database):
             self._engine.ground(program, self._spellings.to_problog(goal), formula, label="query")
         return formula
 
-    def has_answers(self, facts: Sequence[Term], goal: Struct, perceive: Perceive) -> bool:
+    def has_answers(
+        self, facts: Sequence[Term], goal: Struct, perceive: Perceive, steps: float
+    ) -> bool:
         """Tell whether a goal has any proof, or raise `GroundingError`."""
-        with self._running(self._program, self._limits, perceive):
+        with self._running(self._program, self._limits, perceive, steps):
             return any(key is not None for _, key in self._formula([goal], facts).queries())
 
     def ground(
@@ -213,12 +221,22 @@ class ProbLogDatabase(Database):
         distributions: Mapping[str, Distribution],
         limits: Limits,
         perceive: Perceive | None = None,
-    ) -> sym.Program:
-        """Return the answers of the goals given the evidence, or raise `GroundingError`."""
+        steps: float = math.inf,
+    ) -> Weighed:
+        """Return the answers of the goals given the evidence, or raise `GroundingError`.
+
+        With a bound on the `steps`, inference is cut short too, by `TooLongError`.
+        """
         evidence = [] if self.evidence is None else [self.evidence]
-        with self._running(self._program, limits, perceive):
+        with self._running(self._program, limits, perceive, steps):
             formula = self._formula([*goals, *evidence], facts)
-            return weighed(formula, distributions, limits.work // _INFERENCE_SHARE)
+            is_hurried = steps < math.inf
+            work = limits.work // (_HURRIED_SHARE if is_hurried else _INFERENCE_SHARE)
+            if (found := weighed(formula, distributions, work)) is not None:
+                return found
+            if is_hurried:
+                raise TooLongError
+            raise LimitError("exact inference over this many random choices passes Limits.work")
 
     def follows(self, predicate: Functor) -> bool:
         """Accept the few models that hold in both dialects."""

@@ -22,6 +22,8 @@ from ._terms import from_problog
 _LEAST_SHARE = 0.25
 # between/3 and length/2 build all their results in one step, at about 1 kB each.
 _MAX_ITEMS = 500_000
+# A step takes some tens of microseconds.
+_LEAST_STEPS, _STEPS_PER_POSITION = 6000, 20
 _LOADERS = frozenset({"consult", "_consult", "use_module", "_use_module", "."})
 # The libraries of ProbLog that touch no file.
 _SAFE_LIBRARIES = frozenset(
@@ -38,15 +40,27 @@ class UnsafeError(Exception):
     """Untrusted rules tried to load a file."""
 
 
-class _Clock:
-    """The time of a grounding. Steps are no measure of work: they slow down as terms grow."""
+class TooLongError(Exception):
+    """A grounding has passed the steps that it was allowed."""
 
-    def start(self, seconds: float) -> None:
-        self._seconds = seconds
+
+def quick_steps(length: int) -> int:
+    """Return the steps of a grounding that is quick, for a sequence of this length."""
+    return _LEAST_STEPS + _STEPS_PER_POSITION * length
+
+
+class _Clock:
+    """The time of a grounding. Steps are no bound on work: they slow down as terms grow."""
+
+    def start(self, seconds: float, steps: float) -> None:
+        self._seconds, self._steps = seconds, steps
         self._end = time.monotonic() + seconds
         self._processor_start = time.thread_time()
 
     def check(self) -> None:
+        self._steps -= 1
+        if self._steps < 0:
+            raise TooLongError
         if time.monotonic() < self._end:
             return
         if time.thread_time() - self._processor_start > _LEAST_SHARE * self._seconds:
@@ -61,12 +75,14 @@ _perceivers: list[Any] = []
 
 
 @contextlib.contextmanager
-def running(program: Any, limits: Limits, perceive: Perceive | None = None) -> Iterator[None]:
+def running(
+    program: Any, limits: Limits, perceive: Perceive | None, steps: float
+) -> Iterator[None]:
     """Give ProbLog its program and the recursion depth that it expects, for a limited time."""
     exports = problog.extern.problog_export
     with sym.deep_recursion(), _lock:
         before, exports.database = exports.database, program
-        _clock.start(limits.seconds)
+        _clock.start(limits.seconds, steps)
         _perceivers.append(perceive)
         try:
             yield

@@ -12,7 +12,7 @@ import contextlib
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from ablkit import symbolic as sym
 from ablkit.exceptions import KnowledgeError, LimitError
@@ -27,11 +27,18 @@ from ._terms import from_problog
 EVIDENCE = "$evidence"
 """The query that holds where all the evidence does."""
 
-_BUDGET_SHARES = 256, 16, 1
+_BUDGET_SHARES = 16, 1
 
 
-def weighed(formula: Any, distributions: Mapping[str, Distribution], work: int) -> sym.Program:
-    """Return the possible targets, the last argument of each query, with their chances known."""
+class Weighed(NamedTuple):
+    """The targets of one sequence as conditions on random choices, and their probabilities."""
+
+    program: sym.Program
+    chances: dict[Any, Any]
+
+
+def weighed(formula: Any, distributions: Mapping[str, Distribution], work: int) -> Weighed | None:
+    """Weigh the possible targets, the last argument of each query; None past the `work`."""
     acyclic = problog.cycles.break_cycles(formula, AcyclicFormula())
     for share, order in itertools.product(_BUDGET_SHARES, (_outwards, _as_grounded)):
         pool = sym.Pool(0, 0)
@@ -40,10 +47,10 @@ def weighed(formula: Any, distributions: Mapping[str, Distribution], work: int) 
             program = _program(acyclic, _conditions(acyclic, order, pool, distributions))
             if not sym.probability(program.given) > 0:
                 raise KnowledgeError("the evidence is impossible")
-            program.evaluate(())
+            chances = program.evaluate(()) or {}
             pool.budget = work
-            return program
-    raise LimitError("exact inference over this many random choices passes Limits.work")
+            return Weighed(program, chances)
+    return None
 
 
 def _program(acyclic: Any, conditions: dict[int, sym.Value]) -> sym.Program:

@@ -8,6 +8,7 @@ the engine, on made-up labels, until one has every argument read by a net.
 from __future__ import annotations
 
 import itertools
+import math
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ from ablkit.logic import (
     variables,
 )
 
+from ._engine import TooLongError, quick_steps
 from ._networks import Network
 
 # Made-up labellings for one way of calling the query. Most programs need one.
@@ -78,7 +80,7 @@ class Wirings:
     """Finds and keeps the wiring for each number of instances.
 
     `query` is the name of a predicate, or a call of it with a variable for each instance.
-    `answers(goal, perceive)` tells whether the engine finds any.
+    `answers(goal, perceive, steps)` tells whether the engine finds any.
     """
 
     def __init__(
@@ -86,7 +88,7 @@ class Wirings:
         query: Term,
         arities: list[int],
         networks: list[Network],
-        answers: Callable[[Struct, Perceive], bool],
+        answers: Callable[[Struct, Perceive, float], bool],
     ) -> None:
         self._query, self._arities, self._networks = query, arities, networks
         self._answers = answers
@@ -128,7 +130,7 @@ class Wirings:
         for _ in range(_TRIALS):
             labels.clear()
             try:
-                is_answered |= self._answers(wiring.goal(context), perceive)
+                is_answered |= self._is_answered(wiring, context, perceive)
             except MisreadError:
                 raise
             except KnowledgeError as error:
@@ -140,6 +142,13 @@ class Wirings:
             if not n_reads or (is_answered and is_known and (is_alone or n_reads == before)):
                 break
         return is_answered
+
+    def _is_answered(self, wiring: Wiring, context: Any, perceive: Perceive) -> bool:
+        """Run the query, but not for long once every instance has been read."""
+        try:
+            return self._answers(wiring.goal(context), perceive, quick_steps(len(wiring.reads)))
+        except TooLongError:
+            return all(wiring.reads) or self._answers(wiring.goal(context), perceive, math.inf)
 
     def _candidates(self, count: int, has_context: bool) -> Iterator[tuple[Struct, list[Term]]]:
         """Yield queries, each with the arguments that a net must read.

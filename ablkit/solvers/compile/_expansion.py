@@ -28,6 +28,7 @@ from ablkit.spaces import EMPTY, LogWeights, Store, offsets_of, spans
 
 from .._choices import Summation, last_summation
 from .._transitions import Step, Transitions
+from ._chain import expand_chain
 from ._equation import expand_equations
 from ._ordering import candidate_orders, choices_due
 
@@ -113,11 +114,9 @@ def _compile(
         for order in candidate_orders(sample, positions)
     ]
     if any(root.support >> pool.length for root in different):
-        runs += [
-            replace(run, sums_early=True)
-            for run in runs
-            if any(choices_due(sample, run.order)[:-1])
-        ]
+        early = [replace(run, sums_early=True) for run in runs]
+        runs += [run for run in early if any(choices_due(sample, run.order)[:-1])]
+        runs += [replace(run, is_chain=True) for run in early if not pool.unordered]
     try:
         winner, trial = _race(runs)
     except LimitError as error:
@@ -131,14 +130,20 @@ def _compile(
         pool.budget = min(limits.work + 4 * winner.work * len(different) / _TRIAL_ROOTS, cap)
         patience = -math.inf
     # Otherwise only sharing that the trial did not show can save it, within the trial's budget.
-    return _race([_Run(pool, roots, trial.order, max_nodes, patience, sums, winner.sums_early)])[1]
+    whole = replace(winner, roots=roots, max_nodes=max_nodes, patience=patience, work=0, expanded=0)
+    return _race([whole])[1]
 
 
 def _race(runs: list[_Run]) -> tuple[_Run, Transitions]:
-    """Advance the run that has cost least, until one ends. The first gets a head start."""
+    """Advance the run that has cost least, until one ends.
+
+    The first gets a head start, and so do chains, which give up early if they are hopeless.
+    """
 
     def cost(index: int) -> float:
-        return runs[index].work * (3 if index else 1) + _LATE_SUMS_FIRST * runs[index].sums_early
+        run = runs[index]
+        handicap = 1 if index == 0 or run.is_chain else 3
+        return run.work * handicap + _LATE_SUMS_FIRST * run.sums_early
 
     queue = [(cost(index), index, run.steps()) for index, run in enumerate(runs)]
     while True:
@@ -173,11 +178,15 @@ class _Run:
     patience: float
     sums: _Sums
     sums_early: bool = False
+    is_chain: bool = False
     work: float = 0.0
     expanded: int = 0
 
     def steps(self) -> Generator[None, None, Transitions]:
         """Build the diagram, pausing after every few nodes."""
+        if self.is_chain:
+            chain = expand_chain(self.pool, self.roots, self.order, self.sums, self.max_nodes)
+            return (yield from chain)
         pool, states = self.pool, _States()
         root_ids = np.array([states[root] for root in self.roots])
         steps: list[Step] = []

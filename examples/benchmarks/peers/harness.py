@@ -4,7 +4,6 @@ A driver is run as `python DRIVER FOLDER DIGITS SEED LIMIT [VARIANT]`. It prints
 JSON: the test accuracy over time, whether it finished, and its peak memory.
 """
 
-import importlib.util
 import json
 import os
 import resource
@@ -15,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from lenet import build
 
 FOLDER, DIGITS, SEED, LIMIT, VARIANT = (
     Path(sys.argv[1]),
@@ -34,21 +34,8 @@ SUMS = DATA["y_train"][_picks].astype(int) @ np.tile(10 ** np.arange(DIGITS)[::-
 
 
 def lenet(tuned=False):
-    """Build this project's LeNet-5, without importing a package whose name a peer shares.
-
-    Unless `tuned`, it starts from torch's default weights, which the peers' recipes are made for.
-    """
-    spec = importlib.util.spec_from_file_location(
-        "modules", Path(__file__).parents[3] / "ablkit/perception/_modules.py"
-    )
-    spec.loader.exec_module(modules := importlib.util.module_from_spec(spec))
-    torch.manual_seed(SEED)
-    net = modules.LeNet5(10, (28, 28))
-    for layer in net.layers:
-        if not tuned and hasattr(layer, "reset_parameters"):
-            layer.reset_parameters()
-    net.adapt(DATA["x_train"][:1024])
-    torch.optim.SGD(net.parameters())  # The first optimizer of a process imports for a second.
+    """Build the net that every system trains."""
+    net = build(10, DATA["x_train"], SEED, tuned)
     np.empty(31 << 20, np.uint8)  # Gives a peer the allocator's state that this project sets up.
     return net
 
