@@ -49,6 +49,7 @@ nav:
       - Writing a knowledge base: knowledge-bases.md
       - Rules in Python: python.md
       - Rules in Prolog and ProbLog: logic.md
+      - DeepProbLog programs: deepproblog.md
       - CNF files: cnf.md
       - Routes and limits: routes.md
   - Training:

@@ -218,3 +218,35 @@ def test_queries_that_do_not_fit_are_refused_by_name(rules):
     assert kb.readers(3) == ["digits", "digits", "signs"]
     with pytest.raises(KnowledgeError, match="cannot depend on the length"):
         kb.readers(2)
+
+
+SAVED = (
+    "% Café\nnn(net, [X], Y, [a, 'thé']) :: d(X, Y).\nlogic_forward(X, Y) :-\n    d(X, Y). % end\n"
+)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        SAVED.encode("utf-8-sig"),
+        SAVED.replace("\n", "\r\n"),
+        SAVED.replace("\n", "\r"),
+        SAVED.rstrip(),
+        "#!/usr/bin/env problog\n" + SAVED,
+    ],
+)
+def test_files_as_people_save_them(rules, data):
+    assert rules(data, None).deduce(["thé"]) == "thé"
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (SAVED.encode("utf-16"), "1: the file is not UTF-8"),
+        (SAVED.replace("é", "e").encode("utf-16-le"), "1: the file is not UTF-8"),
+        (SAVED.replace("    ", "\xa0"), r"4: syntax error: Unexpected character '\\xa0'"),
+    ],
+)
+def test_files_that_cannot_be_read_name_the_cause(rules, data, cause):
+    with pytest.raises(KnowledgeError, match=cause):
+        rules(data, None)

@@ -10,7 +10,8 @@ from typing import Any
 
 from ablkit.exceptions import KnowledgeError
 
-_NET = re.compile(r"^[^%\n]*\bnn\((?:[^.]|\.\S)*?\)\s*::", re.MULTILINE)
+_COMMENT = re.compile(r"%[^\n]*|/\*.*?\*/", re.DOTALL)
+_NET = re.compile(r"\bnn\((?:[^.]|\.\S)*?\)\s*::")
 
 
 @dataclass
@@ -44,13 +45,13 @@ class Sources:
                 f"{self.main} needs the file {name}, which is not among its sources."
             )
         try:
-            self.texts[name] = (self.folder / name).read_text(encoding="utf-8-sig")
+            text = (self.folder / name).read_text(encoding="utf-8-sig")
         except UnicodeDecodeError as error:
-            line = error.object[: error.start].count(b"\n") + 1
-            raise KnowledgeError(
-                f"{name}:{line}: the file is not UTF-8. Save it as UTF-8."
-            ) from None
-        return self.texts[name]
+            raise _not_utf8(name, error.object[: error.start].count(b"\n") + 1) from None
+        if "\0" in text:  # As in UTF-16 with no byte order mark.
+            raise _not_utf8(name, text.count("\n", 0, text.index("\0")) + 1)
+        self.texts[name] = text
+        return text
 
     def find(self, wanted: str, parent: str, place: str, suffixes: tuple[str, ...]) -> str:
         """Read the file that `parent` asks for at `place`, and return its name.
@@ -85,7 +86,12 @@ def declares_nets(source: Any) -> bool:
     """Tell whether `source` is the path of a `.pl` file with DeepProbLog's `nn(...) ::` in it."""
     if not isinstance(source, str | Path) or (path := Path(source)).suffix.lower() != ".pl":
         return False
-    return path.is_file() and bool(_NET.search(Sources(path.name, {}, path.parent).read(path.name)))
+    text = Sources(path.name, {}, path.parent).read(path.name) if path.is_file() else ""
+    return bool(_NET.search(_COMMENT.sub("", text)))
+
+
+def _not_utf8(name: str, line: int) -> KnowledgeError:
+    return KnowledgeError(f"{name}:{line}: the file is not UTF-8. Save it as UTF-8.")
 
 
 def _beside(parent: str, wanted: str) -> str:

@@ -89,7 +89,8 @@ def parse(name: str, text: str, spellings: Spellings) -> list[tuple[Any, str]]:
     except Exception as error:  # Some malformed statements crash the parser.
         location = getattr(error, "location", None)
         place = f"{name}:{location[1]}" if isinstance(location, tuple) else name
-        message = getattr(error, "base_message", error)
+        message = str(getattr(error, "base_message", error))
+        message = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message)
         raise KnowledgeError(f"{place}: syntax error: {message}.") from None
     placed, line, seen = [], 1, 0
     for statement in statements:
@@ -156,7 +157,7 @@ class Reader:
         if name in self._seen:
             return
         self._seen.add(name)
-        text = self._files.read(name)
+        text = re.sub(r"\A#!", "%!", self._files.read(name))
         _refuse_misread(name, text)
         for statement, place in parse(name, text, self.spellings):
             goal = directive(statement)
