@@ -57,7 +57,7 @@ class NetLearner(Learner):
             self.output.is_probability, self.output.floor = given.is_probability, given.floor
         if net.initialized_:
             self._describe_output()
-        self._pass: tuple[Any, Any, Tensor] | None = None
+        self._pass: tuple[Any, Any, Tensor, Tensor] | None = None
         self._seen: list[tuple[Any, Tensor]] | None = None
 
     @property
@@ -151,17 +151,19 @@ class NetLearner(Learner):
         if not net.module_.training:
             net._set_training(True)
         output = self._infer(inputs)
-        self._pass = inputs, output, self.output.log_proba(output)
-        return self.output.by_position(self.output.without_floor(self._pass[2]))
+        log_proba = self.output.log_proba(output)
+        on_host = log_proba.detach().cpu()  # The only copy of the output that a step makes.
+        self._pass = inputs, output, log_proba, on_host
+        return self.output.by_position(self.output.without_floor(on_host))
 
     def learn(self, labels: Array, smoothing: float) -> float:
         """Take the net's own step, through the pass that `perceive` made."""
         assert self._pass is not None
-        net, (inputs, output, log_proba), self._pass = self.model, self._pass, None
+        net, (inputs, output, log_proba, on_host), self._pass = self.model, self._pass, None
         labels = self.output.side_by_side(labels)
         mass = self.output.mass(labels)
         if self._damping:
-            labels = self._damped(labels, mass * np.exp(log_proba.numpy(force=True)))
+            labels = self._damped(labels, mass * np.exp(on_host.numpy()))
         if smoothing := max(smoothing, self.output.floor):
             labels = self.output.smoothed(labels, smoothing)
         soft = torch.from_numpy(labels.astype(np.float32)).to(log_proba.device)
