@@ -46,7 +46,7 @@ class AmbiguousBatch(DiagramBatch):
         rows, values = np.array(proposals), np.empty((len(proposals), len(self)))
         for rank, labels in enumerate(rows):
             is_repeat = np.logical_and.reduceat(rows[:rank] == labels, self.offsets[:-1], axis=1)
-            is_wanted = self.one_hot(labels) & ~is_repeat.any(axis=0)[self.owner, None]
+            is_wanted = self.one_hot(labels) & ~is_repeat[:, self.owner, None].any(axis=0)
             values[rank] = self._sweep(np.where(is_wanted, scores, -np.inf))[0]
         shares = np.exp(values - np.nan_to_num(totals, neginf=0.0))
         self.finished = (shares.max(axis=0) >= 1 - shares.sum(axis=0)) | (totals == -np.inf)

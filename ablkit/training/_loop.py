@@ -47,6 +47,7 @@ class Run:
     history: list[Row] = field(default_factory=list)
     stopped: bool = False
     counts: Counts = field(default_factory=dict)
+    _clock: float = field(default=0.0, init=False)
 
     def steps(self) -> Iterator[Row | None]:
         """Train. Yields None after each step, and a row of history after each epoch."""

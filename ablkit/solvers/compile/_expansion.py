@@ -223,7 +223,7 @@ class _Run:
     ) -> Generator[None, None, tuple[Step, _States]]:
         """Sum choices out of the states that a step leads to, with an edge for each outcome."""
         summation, later = Summation(self.sums.arithmetic, choices), _States()
-        children, weights, sizes = [], [], []
+        children, weights, sizes = [], list[float](), []
         for state in states.remainders():
             outcomes = yield from summation.steps(state)
             children += [later[rest] for rest in outcomes]
