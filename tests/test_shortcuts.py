@@ -6,7 +6,7 @@ import pytest
 
 import ablkit
 from ablkit import AbductiveEstimator, Examples, load_kb
-from ablkit.estimator import find_shortcuts
+from ablkit.estimator import find_shortcuts, shortcut_warning
 from ablkit.exceptions import AbductionWarning
 from ablkit.metrics import concept_accuracy
 from ablkit.perception import mlp
@@ -143,6 +143,11 @@ def test_past_its_budget_the_search_gives_a_bound_and_all_the_labels():
     assert not found["exact"]
     assert 36 < found["maps"] <= 362_880
     assert found["ambiguous"] == [list(range(9))]
+
+
+def test_swaps_bring_all_renamings_into_the_bound():
+    observed = load_kb(lambda z: len(set(z)), range(9)).observe([1, 2, 3], 3)
+    assert "at least 362,880 label maps" in shortcut_warning(observed)
 
 
 def test_contexts_count():

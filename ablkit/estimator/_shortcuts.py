@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -187,7 +187,8 @@ class Check:
     def before_training(self) -> Shortcuts:
         """Find the maps that keep every candidate."""
         if self._observed.exact.all() and not self._observed.kb.unknown:
-            self._early = self._look(self._candidates)
+            early = self._look(self._candidates)
+            self._early = early and _with_compositions(early)
         return self._untrained()
 
     def after_training(self, examples: TrainingSet, learner: Learner) -> Shortcuts:
@@ -371,6 +372,16 @@ class _Finding(NamedTuple):
         is_moved = self.maps.possible.sum(axis=1) > 1
         labels = np.unique(readings.labels[own & is_moved]).tolist()
         return [Request(head, [k], int(np.sum(readings.labels[own] == k))) for k in labels]
+
+
+def _with_compositions(finding: _Finding) -> _Finding:
+    """Raise a bound. Maps that keep every candidate compose, so swaps bring all renamings."""
+    count = 1
+    for head in np.unique(finding.readings.heads):
+        merged = set().union(*_linked([finding], head, "merging"))
+        for labels in _linked([finding], head, "simple"):
+            count *= math.factorial(len(labels)) if merged.isdisjoint(labels) else 2
+    return finding._replace(maps=replace(finding.maps, count=max(count, finding.maps.count)))
 
 
 def _within(orbit: list[int], sets: list[list[int]]) -> list[list[int]]:

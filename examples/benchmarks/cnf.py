@@ -70,8 +70,9 @@ def mnist(args):
     for name, weight in (("Labels alone", 0), ("Labels and the CNF file", WEIGHT)):
         results = []
         for seed in args.seeds:
+            module = train(data, kb, weight, seed)
             with torch.no_grad():
-                logits = train(data, kb, weight, seed)(torch.from_numpy(data.x_test))
+                logits = module(torch.from_numpy(data.x_test))
             scores = logits.view(-1, 2).log_softmax(dim=1).numpy()
             own = []
             for codes in (scores.argmax(axis=1), kb.observe(targets, 16).spaces().best(scores)):
