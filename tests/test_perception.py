@@ -19,6 +19,7 @@ from torch import nn
 
 from ablkit import AbductiveEstimator, load_kb, perception
 from ablkit.metrics import concept_accuracy
+from encoders import tiny_encoder
 from helpers import blobs, may_not_learn, quick, toy
 
 X, y, Z = toy()
@@ -297,18 +298,7 @@ def test_one_model_that_sees_the_whole_sequence(four):
 
 @pytest.mark.parametrize("fine_tune", [False, True])
 def test_a_hugging_face_encoder(tmp_path, fine_tune):
-    transformers = pytest.importorskip("transformers")
-    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "red", "round", "heavy", "plain", "."]
-    transformers.BertTokenizer({word: i for i, word in enumerate(words)}).save_pretrained(tmp_path)
-    config = transformers.BertConfig(
-        vocab_size=len(words),
-        hidden_size=16,
-        num_hidden_layers=1,
-        num_attention_heads=2,
-        intermediate_size=16,
-    )
-    torch.manual_seed(0)
-    (start := transformers.BertModel(config)).save_pretrained(tmp_path)
+    start, words = tiny_encoder(tmp_path)
     flags = np.random.default_rng(0).integers(2, size=(200, 3))
     texts = [
         " ".join(f"{word}." for word, on in zip(words[5:9], [*row, 1], strict=True) if on)
@@ -318,5 +308,9 @@ def test_a_hugging_face_encoder(tmp_path, fine_tune):
     model = perception.text_encoder(3, str(tmp_path), module__fine_tune=fine_tune, lr=0.05)
     fitted = quick(kb, model, n_concepts=3, max_epochs=10).fit(texts, flags @ [1, 2, 4])
     assert concept_accuracy(fitted, texts, flags) > 0.95
+    assert fitted._fitted.learner.features(fitted._read(texts).instances(np.arange(5))).shape == (
+        15,
+        16,
+    )
     embeddings = fitted.perception_.module_.encoder.embeddings.word_embeddings.weight
     assert torch.equal(embeddings, start.embeddings.word_embeddings.weight) != fine_tune

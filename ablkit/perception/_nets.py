@@ -16,6 +16,7 @@ from ._modules import MLP, ConvNet, LeNet5, ResNet18, by_shape
 from ._text import TextEncoder
 
 _MIN_STEPS, _MAX_EPOCHS = 600, 200
+_ENCODER = "ibm-granite/granite-embedding-107m-multilingual"
 _ONLINE_RATE = 0.25
 _FINE_TUNING = 1 / 8  # The full rate would shake out whatever the targets do not teach again.
 _SMALLEST_SCALE = 1 / 8
@@ -214,10 +215,10 @@ def mlp(n_outputs: int, **params: Any) -> TunedNet:
     return _tuned(MLP, n_outputs, params, lr=4e-3)
 
 
-def text_encoder(
-    n_outputs: int, model: str = "google-bert/bert-base-chinese", **params: Any
-) -> TunedNet:
+def text_encoder(n_outputs: int, model: str = _ENCODER, **params: Any) -> TunedNet:
     """Return a net over a Hugging Face encoder, named or in a folder.
+
+    The default is a multilingual sentence encoder with six layers.
 
     On the CPU the encoder is frozen and its features are cached. On another `device` it is
     fine-tuned. `module__fine_tune` overrides that.
@@ -230,6 +231,8 @@ def text_encoder(
         params,
         lr=2e-3,
         module__model=model,
+        module__pooling="first" if model == _ENCODER else "mean",
+        module__whole_text=True,
         module__fine_tune=tuned,
         optimizer__param_groups=groups,
     )
