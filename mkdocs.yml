@@ -63,6 +63,7 @@ nav:
       - Checking a fit: trust.md
       - Predicting with the rules: prediction.md
       - Saving a model: saving.md
+      - Serving without ablkit: serving.md
   - Coming from elsewhere:
       - LAMDA's ABLkit: from-lamda.md
   - Inside:

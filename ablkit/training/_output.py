@@ -43,7 +43,7 @@ class Output:
         rows = output = first_of(output)
         if self.n_concepts > 1 or output.shape[1:] != (self.n_labels,):
             self._check_width(math.prod(output.shape[1:]))
-            rows = output.reshape(len(output) * self.n_concepts, -1)
+            rows = output.reshape(output.shape[0] * self.n_concepts, -1)  # Exportable, unlike len.
         rows, is_single = rows.float(), rows.shape[1] < self.n_labels
         if self.is_probability is None and is_single:
             self.is_probability = self.ends_in_sigmoid or isinstance(output.grad_fn, _SIGMOID)
