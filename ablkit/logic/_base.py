@@ -210,10 +210,22 @@ class LogicKB(KnowledgeBase):
         facts: dict[Functor, list[Clause] | None] = {}
         drawn = self.drawn_facts(pool)
         for name, value in (self.facts | drawn).items():
-            head = self.fact(name, value)
-            facts[functor(head)] = [*(facts.get(functor(head)) or ()), Clause(head)]
+            key = functor(self.fact(name, 0))
+            facts[key] = [*(facts.get(key) or ()), *self._clauses_of(name, value)]
         facts |= {functor(self.fact(name, 0)): None for name in self.unknown if not drawn}
         return Interpreter(self.database, MODELS, pool, facts, self.distributions)
+
+    def _clauses_of(self, name: str, value: sym.Value) -> list[Clause]:
+        """Return a fact's clause or, if it is drawn from among lists, one for each list."""
+        options = sym.values_of(value) if type(value) is sym.Expr else None
+        if not any(
+            type(self.term(option)) is Struct or option in ((), []) for option in options or ()
+        ):
+            return [Clause(self.fact(name, value))]
+        return [
+            Clause(self.fact(name, option), Struct("=", (to_term(holds), "true")))
+            for holds, option in sym.cases_of(value)
+        ]
 
     @cached_property
     def _view(self) -> dict[Clause, Rule]:
