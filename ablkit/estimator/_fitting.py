@@ -317,7 +317,9 @@ class Fit:
             pause = range(first_steps, steps)
         elif first_steps and labelled is not None and nets == [learner] and nets[0].is_built_in:
             is_few = len(labelled) <= _FEW_EACH * self.examples.n_labels
-            if is_few and survey.strength > _SELF_SUPPORTING and options.n_concepts is None:
+            # Until a table of facts is learned, only the known labels hold the classes apart.
+            can_pause = survey.strength > _SELF_SUPPORTING and not self.examples.kb.draws_facts
+            if is_few and can_pause and options.n_concepts is None:
                 naming_step = min(warm_up, steps // 2)
                 pause = range(first_steps, naming_step)
 
