@@ -28,6 +28,7 @@ plugins:
             merge_init_into_class: true
 validation:
   anchors: warn
+  omitted_files: warn
 nav:
   - Overview: index.md
   - Tutorial: tutorial.md
