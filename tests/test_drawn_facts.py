@@ -108,6 +108,14 @@ def test_facts_go_with_learned_probabilities(route, worlds):
     assert kb.space(2, 1).log_likelihood(np.zeros((1, 3))) == pytest.approx(math.log(0.75 * worlds))
 
 
+@pytest.mark.parametrize("words", [[(), (0,), (1, 0)], [[], [0], [1, 0]]])
+def test_drawn_facts_may_be_lists(words):
+    rules = {"a.pl": "logic_forward([A, B], Y) :- word(A, U), word(B, V), append(U, V, Y)."}
+    unknown = {"word(0)": words, "word(1)": words}
+    kb = load_kb(rules, range(2), backend="prolog", unknown=unknown, limits=Limits(worlds=2))
+    assert kb.space((0, 1, 0), 2).log_likelihood(np.zeros((2, 2))) == pytest.approx(math.log(2 / 9))
+
+
 def chains(size, count, seed=0):
     rng = np.random.default_rng(seed)
     table = rng.integers(-1, size, size=(size, size))
