@@ -73,7 +73,7 @@ def formulas(args, seed):
     train = make_formulas(*data[:2], [x for x in texts if len(x) <= 3], random_state=seed)
     test = make_formulas(*data[2:], [x for x in texts if len(x) == 3], random_state=seed)
     labels = [[int(x) if x.isdigit() else x for x in z] for z in test.concepts]
-    recipe = {"lists": 1, "lr": 3e-3, "batch": 32, "epochs": 3}
+    recipe = {"lists": 1, "lr": 3e-3, "batch": 32, "epochs": 1}
     return train.X, train.y.tolist(), test.X, labels, recipe
 
 
@@ -176,7 +176,7 @@ if __name__ == "__main__":
     options = {
         "--programs": {"type": Path, "required": True, "help": "DeepProbLog's examples"},
         "--tasks": {"nargs": "+", "default": ["addition", "noisy", "hwf"]},
-        "--examples": {"type": int, "default": 6000, "help": "of MNIST, for each task"},
+        "--examples": {"type": int, "default": 4000, "help": "of MNIST, for each task"},
         "--environments": {
             "type": lambda text: Path(text).resolve(),
             "default": HERE.parents[1] / ".peers",
