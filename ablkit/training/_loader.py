@@ -51,7 +51,7 @@ class _Batches(Dataset):
         return self._read(index)
 
 
-def _shareable(stack: Stack) -> Stack:
+def _shareable(stack: Any) -> Stack:
     """Turn numbers into a tensor, which can be pinned and shared between processes."""
     values, sizes = stack
     is_numeric = isinstance(values, np.ndarray) and values.dtype.kind in "biuf"

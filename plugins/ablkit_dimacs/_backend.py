@@ -62,7 +62,7 @@ class DimacsKB(KnowledgeBase):
         self._literals = np.array([literal for clause in self.clauses for literal in clause], int)
         self._starts = np.cumsum([0, *map(len, self.clauses)])[:-1]
 
-    def solve(self, sequences: Sequence[list[Any]], contexts: Sequence[Any]) -> list[tuple[bool]]:
+    def solve(self, sequences: Sequence[list[Any]], contexts: Sequence[Any]) -> list[Any]:
         """Tell for each assignment whether every clause has a true literal."""
         for length in set(map(len, sequences)):
             self._check_length(length)
@@ -71,7 +71,8 @@ class DimacsKB(KnowledgeBase):
         for start in range(0, len(sequences), step):
             values = np.array(sequences[start : start + step], bool)
             are_true = values[:, abs(self._literals) - 1] == (self._literals > 0)
-            holds += np.logical_or.reduceat(are_true, self._starts, axis=1).all(axis=1).tolist()
+            are_met = np.logical_or.reduceat(are_true, self._starts, axis=1)
+            holds += np.ravel(are_met.all(axis=1)).tolist()
         return [(answer,) for answer in holds]
 
     def complete(self, pattern: list[list[Any]], context: Any, target: Any) -> list[list[Any]]:

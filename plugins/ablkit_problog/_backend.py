@@ -52,7 +52,8 @@ class ProbLogKB(LogicKB):
         if labels is not None and repr(self.options["labels"]) != repr(declared):
             raise ValueError(f"{self.name} declares the labels {declared}. Leave labels out.")
         # Only the loaded program tells whether several nets read one instance.
-        KnowledgeBase.__init__(self, **self.options | {"labels": declared})
+        options = self.options | {"labels": declared}
+        KnowledgeBase.__init__(self, **options)
 
     @classmethod
     def accepts(cls, source: Any) -> bool:

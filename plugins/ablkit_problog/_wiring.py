@@ -102,7 +102,8 @@ class Wirings:
         return self._found[key]
 
     def _search(self, count: int, context: Term | None) -> Wiring | str:
-        unanswered, reasons = [], []
+        unanswered = []
+        reasons: list[str] = []
         for query, inputs in self._candidates(count, context is not None):
             wiring = Wiring(query, [set() for _ in range(count)])
             try:

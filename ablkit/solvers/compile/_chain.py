@@ -80,7 +80,8 @@ def _swept(
 def _times(roots: Sequence[sym.Value], order: Sequence[int]) -> dict[int, int]:
     """Return the step of each position, and for each choice the first step that needs it."""
     times = {position: time for time, position in enumerate(order)}
-    nodes, ready = sym.nodes_of(roots), {}
+    nodes = sym.nodes_of(roots)
+    ready: dict[sym.Expr, int] = {}
     for node in nodes:
         own = [times.get(sym.variable_of(node), -1)] if sym.is_table(node) else []
         ready[node] = max(own + [ready[arg] for arg in node.args if type(arg) is sym.Expr])
