@@ -7,7 +7,7 @@ import runpy
 import numpy as np
 import pytest
 
-from ablkit import datasets, load_kb
+from ablkit import load_kb
 from ablkit.exceptions import LimitError
 from cpython_oracle import RAISES
 from random_programs import program
@@ -72,6 +72,9 @@ def test_random_programs_whose_first_arguments_are_a_context(tmp_path, monkeypat
 
 @pytest.mark.parametrize("backend", ["python", "prolog"])
 def test_boards_are_traced_once(backend, monkeypatch):
+    pytest.importorskip("sklearn")
+    from ablkit import datasets
+
     boards = datasets.make_chess(
         np.zeros(6), np.arange(6), n_boards=200, n_pieces=3, random_state=0
     )

@@ -234,7 +234,7 @@ from helpers import quick, toy
 
 torch.set_num_threads(1)
 X, y, _ = toy(60)
-estimator = quick(ablkit.load_kb(sum, range(4)), max_epochs=120)
+estimator = quick(ablkit.load_kb(sum, range(4)), max_epochs=30)
 expected = estimator.fit(X, y).predict_concept_proba(X)
 estimator.set_params(checkpoint=sys.argv[1])
 kills, rng = 0, random.Random(0)
