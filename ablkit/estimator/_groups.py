@@ -95,7 +95,14 @@ class _Splitter:
     def __init__(self, views: list[Array], codes: Array, lengths: Array) -> None:
         self._views = list(map(_reduced, views))
         self._joint = np.hstack(self._views)
-        self._codes, self._lengths = codes, lengths
+        self._starts = np.cumsum(lengths) - lengths
+        self._owners = np.repeat(np.arange(len(lengths)), lengths)
+        self._vectors = np.column_stack([np.ones(len(codes)), self._joint])
+        self._is_companion = codes == np.argsort(-np.bincount(codes))[:_COMPANIONS, None]
+        self._sums = [
+            np.add.reduceat(self._vectors * is_own[:, None], self._starts)
+            for is_own in self._is_companion
+        ]
 
     def split(self, rows: Array) -> _Split:
         """Use the view that shows two groups best. There are two if the clarity is above 0."""
@@ -117,13 +124,10 @@ class _Splitter:
 
     def _company(self, rows: Array) -> Array:
         """Describe the rest of each row's example: its commonest labels, and their instances."""
-        starts = np.cumsum(self._lengths) - self._lengths
-        owners = np.repeat(np.arange(len(starts)), self._lengths)[rows]
-        vectors = np.column_stack([np.ones(len(self._joint)), self._joint])
-        blocks = [rows - starts[owners]]
-        for label in np.argsort(-np.bincount(self._codes))[:_COMPANIONS]:
-            own = vectors * (self._codes == label)[:, None]
-            blocks.append(np.add.reduceat(own, starts)[owners] - own[rows])
+        owners = self._owners[rows]
+        blocks = [rows - self._starts[owners]]
+        for sums, is_own in zip(self._sums, self._is_companion, strict=True):
+            blocks.append(sums[owners] - self._vectors[rows] * is_own[rows, None])
         return np.column_stack(blocks)
 
 

@@ -37,6 +37,7 @@ class _Effort(NamedTuple):
 
 
 _GLANCE = _Effort(1024, 200_000, 8)  # Shows that there is no shortcut, as is usual.
+_SECOND_LOOK = _Effort(4096, 500_000, 32)  # Shows the same, where labels fall into groups.
 _SCRUTINY = _Effort(16_384, 2_000_000, 64)
 _WELL_SEEN = 16  # In a sample, a rarer class may seem free only for want of examples.
 _TASTE = 3  # How strongly a drawn candidate favours some labels, in Gumbel scales.
@@ -209,7 +210,8 @@ class Check:
         kb = self._observed.kb
         if len(self._order) == 0 or kb.learnable or kb.open_distributions:
             return None
-        for effort in (_GLANCE, _SCRUTINY):
+        effort = _GLANCE
+        while True:
             if (sample := read(self._affordable(effort))) is None:
                 return None
             readings, is_all, is_sure = sample
@@ -220,8 +222,10 @@ class Check:
                 fixed |= np.bincount(readings.classes) < _WELL_SEEN
             maps = find_maps(readings, fixed)
             # Few instances do not show the classes within a label well.
-            if is_all or (maps.count == 1 and not readings.has_parts):
+            is_clear = maps.count == 1 and not (effort is _GLANCE and readings.has_parts)
+            if is_all or is_clear or effort is _SCRUTINY:
                 break
+            effort = _SECOND_LOOK if maps.count == 1 else _SCRUTINY
         is_exact = maps.is_complete and ((is_all and is_sure) or maps.count == 1)
         return _Finding(readings, maps, is_exact)
 
