@@ -35,6 +35,9 @@ from ._ordering import candidate_orders, choices_due
 _TRIAL_ROOTS = 4
 _EXPRESSIONS_PER_NODE = 2
 
+_TRIAL_SHARE = 1 / 4
+"""If the trial roots take more of a cap than this, all the roots would hardly fit in it."""
+
 _SETTLED = 50_000
 """The work on a layer after which the mean cost of its nodes is trusted."""
 
@@ -106,7 +109,7 @@ def _compile(
 ) -> Transitions:
     different = list(dict.fromkeys(root for root in roots if type(root) is sym.Expr))
     few = len(different) <= _TRIAL_ROOTS
-    pool.budget = min(limits.work, cap)
+    pool.budget = min(limits.work, cap if few else cap * _TRIAL_SHARE)
     patience, expressions = pool.budget - limits.early_work, len(pool)
     sample = roots if few else different[:: len(different) // _TRIAL_ROOTS][:_TRIAL_ROOTS]
     runs = [
