@@ -33,6 +33,8 @@ def plain(value: Any) -> Any:
     """Turn arrays and lists into tuples, and NumPy's and torch's scalars into Python's."""
     if type(value) in _SIMPLE:
         return value
+    if type(value) is tuple and _SIMPLE.issuperset(map(type, value)):
+        return value
     if hasattr(value, "tolist"):
         value = value.tolist()
     return tuple(map(plain, value)) if isinstance(value, list | tuple) else value
@@ -94,6 +96,8 @@ class Matcher:
             return True
         if type(answer) is tuple and type(target) is tuple:
             return len(answer) == len(target) and all(map(self.matches, answer, target))
+        if self.tolerance == 0 and type(target) is not Float32:
+            return False
         if type(answer) is type(target) is int and self.tolerance < 1:
             return False
         if not _is_finite(answer):
@@ -103,7 +107,7 @@ class Matcher:
 
     def total(self, answers: Answers, target: Any) -> float:
         """Return the log weight of a sequence, given all that it entails."""
-        if not isinstance(answers, Mapping):
+        if type(answers) is tuple or not isinstance(answers, Mapping):
             if len(answers) == 1:
                 return self.log_weight(answers[0], target)
             return max([self.log_weight(a, target) for a in answers], default=-math.inf)

@@ -25,6 +25,9 @@ Shared = TypeVar("Shared")
 _LABELS_AT_ONCE = 200_000
 """Bounds the memory of the lists that one call of `solve` gets."""
 
+_ROWS_AT_ONCE = 512
+"""More lists than this live long enough to set off full collections, of torch's objects too."""
+
 _WORTH_SPREADING = 64
 """Fewer sequences than this are not worth a trip to other processes."""
 
@@ -140,7 +143,11 @@ class Engine:
 
 
 def _solve(kb: KnowledgeBase, codes: Array, contexts: list[Any]) -> list[Answers]:
-    return kb.solve(kb.sequences(codes), contexts)
+    answers: list[Answers] = []
+    for start in range(0, len(codes), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        answers += kb.solve(kb.sequences(codes[rows]), contexts[rows])
+    return answers
 
 
 def agree(first: Answers, second: Answers) -> bool:

@@ -19,6 +19,8 @@ from ._state import is_plain
 from ._tracing import UNKNOWN, Table, trace
 from ._watchdog import Overrun, Watch
 
+_PLAIN = frozenset({bool, int, float, str})  # Results that are answers as they stand.
+
 
 class PythonKB(KnowledgeBase):
     """A function `f(z)` or `f(z, context)` of a list of labels.
@@ -83,7 +85,7 @@ class PythonKB(KnowledgeBase):
                     extra = self._extra(context)
                     try:
                         result = function(list(z), *extra, **keywords)
-                        answer = (result,) if type(result) is int else _answers(result)
+                        answer = (result,) if type(result) in _PLAIN else _answers(result)
                     except Exception as error:
                         raise self._failure(error, z, context) from error
                     if watch.overrun:
