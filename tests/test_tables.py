@@ -20,7 +20,7 @@ def test_rows_become_examples_and_results_map_back():
         {"age": [2]},
         {"age": [4]},
     ]
-    assert (y.to_dict(), X.context) == ({"b": 4, "a": 5, "c": None}, [7, 8, 9])
+    assert (list(X.names), y.tolist(), X.context) == (["b", "a", "c"], [4, 5, None], [7, 8, 9])
     ages = [bag["age"].to_numpy() for bag in X.instances]
     pd.testing.assert_series_equal(X.to_rows(ages), frame["age"], check_names=False)
     assert X.to_rows(np.array([10, 20, 30]), per_example=True).tolist() == [10, 20, 10, 30]
@@ -39,6 +39,15 @@ def test_float32_targets_keep_their_allowance_beside_gaps(target):
     frame = pd.DataFrame({"g": [0, 1], "x": [0, 1], "t": np.float32([0.1, np.nan])})
     kb = load_kb(lambda z: z[0] / 10 if target == "t" else (z[0] / 10,), [0, 1])
     assert kb.observe(group_rows(frame, "g", target)[1], 1).spaces().count() == [1, 2]
+
+
+@pytest.mark.parametrize("kind", ["int64", "Int64", "category"])
+def test_one_index_picks_the_same_examples_of_all(kind):
+    frame = pd.DataFrame({"bag": [3, 1, 2, 1], "size": [30, 10, 20, 11], "total": [6, 2, 4, 2]})
+    X, y = ablkit.group_rows(frame.astype({"bag": kind, "total": kind}), "bag", "total")
+    picks = np.array([2, 1])
+    assert (list(X[picks].names), y[picks].tolist()) == ([2, 1], [4, 2])
+    assert [rows["size"].tolist() for rows in X[picks].instances] == [[20], [10, 11]]
 
 
 def test_several_columns():

@@ -22,16 +22,24 @@ _MOST_CATEGORIES = 64
 
 
 class GroupedRows(Examples):
-    """Examples that were cut from a table, and remember their rows."""
+    """Examples that were cut from a table, and remember their rows.
 
-    def __init__(self, features: Any, rows: list[Any], context: Any) -> None:
+    Attributes
+    ----------
+    names : pandas.Index
+        Each example's value of `by`.
+    """
+
+    def __init__(self, features: Any, rows: list[Any], names: Any, context: Any) -> None:
         super().__init__([features.iloc[own] for own in rows], context)
+        self.names = names
         self._index, self._rows = features.index, rows
 
     def __getitem__(self, key: Any) -> GroupedRows:
         other = copy.copy(self)
         vars(other).update(vars(super().__getitem__(key)))
-        other._rows = [self._rows[i] for i in np.atleast_1d(np.arange(len(self))[key])]
+        picks = np.atleast_1d(np.arange(len(self))[key])
+        other.names, other._rows = self.names[picks], [self._rows[i] for i in picks]
         return other
 
     def to_rows(self, values: Sequence[Any], per_example: bool = False) -> Any:
@@ -77,16 +85,17 @@ def group_rows(
     Returns
     -------
     X : Examples
-    y : Series or None
-        The targets, indexed by `by`.
+        `X.names` has each example's value of `by`.
+    y : ndarray or None
+        The targets, in the same order.
 
     Examples
     --------
     >>> import pandas
     >>> table = pandas.DataFrame({"bag": ["a", "b", "a"], "size": [1, 2, 3], "count": [1, 0, 1]})
     >>> X, y = group_rows(table, by="bag", target="count")
-    >>> len(X), y.to_dict()
-    (2, {'a': 1, 'b': 0})
+    >>> list(X.names), y.tolist()
+    (['a', 'b'], [1, 0])
     """
     if not hasattr(frame, "groupby"):
         raise TypeError(f"frame must be a pandas DataFrame, not {type(frame).__name__}.")
@@ -102,7 +111,8 @@ def group_rows(
     numbers = groups.ngroup().to_numpy()
     rows = np.split(numbers.argsort(kind="stable"), np.bincount(numbers).cumsum()[:-1])
     facts = None if context is None else _one_each(groups, context)
-    return GroupedRows(features, rows, facts), None if target is None else _targets(groups, target)
+    examples = GroupedRows(features, rows, groups.size().index, facts)
+    return examples, None if target is None else _targets(groups, target)
 
 
 def _listed(columns: Columns | None) -> list[Hashable]:
@@ -121,18 +131,16 @@ def _one_each(groups: Any, columns: Columns) -> Any:
 
 
 def _targets(groups: Any, columns: Columns) -> Any:
-    import pandas
-
     table = _one_each(groups, _listed(columns))
     gaps = table.isna()
     if (partly := gaps.any(axis=1) & ~gaps.all(axis=1)).any():
         raise ValueError(f"The example {partly.idxmax()!r} has only some of {columns}.")
     if not isinstance(columns, list) and not gaps.any(axis=None):
-        return table[columns]
+        return table[columns].to_numpy(copy=True)
     parts = [as_target(table[name]) for name in table]
     values = list(zip(*parts, strict=True)) if isinstance(columns, list) else parts[0]
     known = [None if gap else value for value, gap in zip(values, gaps.all(axis=1), strict=True)]
-    return pandas.Series(known, index=table.index, dtype=object)
+    return np.fromiter(known, object, len(known))
 
 
 def model_for_table(table: Any) -> Any:
