@@ -411,3 +411,12 @@ def test_ten_thousand_labels_take_little_memory():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 150e6  # Less than the probabilities of all the examples.
+
+
+def test_warnings_point_at_the_call_of_fit():
+    X, y, _ = toy()
+    with pytest.warns(AbductionWarning) as seen:
+        quick(load_kb(lambda z: sum(z) % 2, range(4))).fit(X, [99, *y[1:] % 2])
+    assert str(seen[0].message).endswith("y[0] = 99. They are listed in impossible_.")
+    assert "cannot tell apart" in str(seen[1].message)
+    assert {warning.filename for warning in seen} == {__file__}

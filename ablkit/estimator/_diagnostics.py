@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
+import itertools
+import traceback
 import warnings
 from typing import Any
 
@@ -20,8 +23,12 @@ _SAMPLED_INSTANCES = 1024
 _LOW_CONSISTENCY = 0.75
 
 
-def _warn(message: str) -> None:
-    warnings.warn(message, AbductionWarning, stacklevel=5)
+def _warn(message: str, kind: type[Warning] = AbductionWarning) -> None:
+    """Warn at the line that called the estimator."""
+    here = inspect.currentframe()
+    callers = (frame.f_globals.get("__package__") for frame, _ in traceback.walk_stack(here))
+    depth = len(list(itertools.takewhile(lambda name: name == __package__, callers)))
+    warnings.warn(message, kind, stacklevel=depth + 1)
 
 
 def _reading(examples: TrainingSet) -> str:
@@ -36,7 +43,7 @@ def _reading(examples: TrainingSet) -> str:
 def warn_if_inexact(examples: TrainingSet) -> None:
     """Say if some spaces are not exact, and why."""
     if examples.observations.caveat is not None:
-        warnings.warn(examples.observations.caveat, InexactWarning, stacklevel=5)
+        _warn(examples.observations.caveat, InexactWarning)
 
 
 def warn_of_no_gain() -> None:
@@ -67,9 +74,12 @@ def find_impossible(examples: TrainingSet, strict: bool) -> Array:
             f"({type(target).__name__}), "
             f"whereas in the rules of {kb.name}, {example}. {_reading(examples)}"
         )
+    is_common = 2 * len(rows) > len(examples.data)
     _warn(
         f"{len(rows)} of {len(examples.data)} targets follow from no labels and are left out, "
-        f"such as y[{rows[0]}] = {target!r}. They are listed in impossible_. {_reading(examples)}"
+        f"such as y[{rows[0]}] = {target!r}. They are listed in impossible_."
+        + f" {_reading(examples)}"
+        * is_common
     )
     return rows
 
