@@ -107,7 +107,7 @@ def test_smoothing_has_left_the_net_itself_by_the_end(four):
     own = fitted.perception_.module_(torch.tensor(X[:, 0])).softmax(dim=1).detach().numpy()
     np.testing.assert_allclose(own, fitted.predict_concept_proba(X)[:, 0], atol=1e-6)
     assert own.max(axis=1).mean() > 0.98
-    assert fitted.history_[10]["loss"] > 0.5
+    assert fitted.history_[7]["loss"] > 0.5
 
 
 @may_not_learn

@@ -28,7 +28,7 @@ Row = dict[str, Any]
 
 _MEANS = "loss", "consistent", "unexplained", "unfinished", "warm_up"
 _REHEARSED = 1 / 4  # Labelled instances in a step, as a share of the others.
-_SMOOTHING_FADES = 0.6, 0.85  # Between these shares of a fit, so that its end calibrates.
+_SMOOTHING_FADES = 0.45, 0.65  # Between these shares of a fit, so that its end calibrates.
 _SAME = 1e-6  # Probabilities this close differ only by a net's single precision.
 
 
