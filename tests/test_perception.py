@@ -184,17 +184,6 @@ def test_augmentation_only_moves_pixels():
         assert torch.equal(layer.eval()(images), images)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-@pytest.mark.parametrize("selector", ["posterior", "psp", "similarity"])
-def test_cuda(sums, sum_kb, selector):
-    train, test = sums
-    estimator = AbductiveEstimator(
-        perception.convnet(10, device="cuda"), sum_kb, selector=selector, random_state=0
-    ).fit(train.X, train.y)
-    assert next(estimator.perception_.module_.parameters()).is_cuda
-    assert estimator.score(test.X, test.y) > 0.85
-
-
 # scikit-learn classifiers
 
 

@@ -166,25 +166,34 @@ class NetLearner(Learner):
             labels = self._damped(labels, mass * np.exp(on_host.numpy()))
         if smoothing := max(smoothing, self.output.floor):
             labels = self.output.smoothed(labels, smoothing)
-        soft = torch.from_numpy(labels.astype(np.float32)).to(log_proba.device)
-        unused = [output]
+        soft = _sent(labels.astype(np.float32), log_proba.device)
+        unused, own_get_loss, fetched = [output], net.get_loss, {}
 
         def infer(x: Any, **params: Any) -> Any:
             # An optimizer such as L-BFGS asks again, and then needs a fresh pass.
             return unused.pop() if unused and x is inputs else self._infer(x, **params)
 
+        def get_loss(*args: Any, **kwargs: Any) -> Tensor:
+            # Fetched any later, the loss would make the host wait for the backward pass.
+            loss = own_get_loss(*args, **kwargs)
+            fetched[loss, loss._version] = loss.detach().cpu()
+            return loss
+
         # Steps on nothing would decay the weights, and shrink Adam's measure of the gradient.
         if self._anyone(bool(mass.any())):
             criterion = SoftCriterion(net.criterion_, self.output, (output, log_proba))
             # The mode is set already, and setting it again costs a small net 2% of a step.
-            with _lent(net, infer=infer, criterion_=criterion, _set_training=lambda _: None):
+            steps = {"infer": infer, "get_loss": get_loss, "_set_training": lambda _: None}
+            with _lent(net, criterion_=criterion, **steps):
                 step = net.train_step((inputs, soft))
         else:
             step = {"loss": torch.zeros(()), "y_pred": output}
         batch = inputs, soft.argmax(dim=1)
         if self._seen is not None:
             self._seen.append(batch)
-        return self._end_batch(batch, step, training=True)
+        loss = fetched.get((step["loss"], step["loss"]._version), step["loss"]).item()
+        self._end_batch(batch, step, loss, training=True)
+        return loss
 
     def _damped(self, labels: Array, expected: Array) -> Array:
         """Take out most of the pull that moves all predictions of a batch the same way.
@@ -198,8 +207,8 @@ class NetLearner(Learner):
         mean = self.output.mass(expected * shift) / (self.output.mass(expected) + 1e-12)
         return (labels - self._damping * expected * (shift - mean)).reshape(-1, shape[2])
 
-    def _end_batch(self, batch: tuple[Any, Tensor], step: dict[str, Any], training: bool) -> float:
-        net, prefix, loss = self.model, "train" if training else "valid", step["loss"].item()
+    def _end_batch(self, batch: Any, step: dict[str, Any], loss: float, training: bool) -> None:
+        net, prefix = self.model, "train" if training else "valid"
         if not math.isfinite(loss):
             raise FloatingPointError(
                 f"The loss is {loss} in epoch {len(net.history)}. Lower the learning rate, or "
@@ -208,7 +217,6 @@ class NetLearner(Learner):
         net.history.record_batch(f"{prefix}_loss", loss)
         net.history.record_batch(f"{prefix}_batch_size", len(batch[0]))
         net.notify("on_batch_end", batch=batch, training=training, **step)
-        return loss
 
     def end_epoch(self, row: dict[str, Any], held_out: Iterable[Lesson]) -> bool:
         """Show the held-out examples to the callbacks, and let them end the epoch."""
@@ -239,7 +247,8 @@ class NetLearner(Learner):
         net.notify("on_batch_begin", batch=batch, training=False)
         with _lent(net, infer=self._infer, criterion_=SoftCriterion(net.criterion_, self.output)):
             step = net.validation_step((inputs, soft))
-        self._end_batch(batch, step | {"loss": torch.tensor(loss, dtype=torch.float64)}, False)
+        step["loss"] = torch.tensor(loss, dtype=torch.float64)
+        self._end_batch(batch, step, float(loss), training=False)
         return batch
 
     def finish(self, hurried: bool) -> None:
@@ -323,7 +332,7 @@ class NetLearner(Learner):
         """Return a tensor, with uint8 as floats, or a list of strings."""
         if values.dtype.kind in "OU":
             return values.tolist()
-        tensor = torch.from_numpy(values).to(self.device)
+        tensor = _sent(values, self.device)
         return tensor.float() if tensor.dtype is torch.uint8 else tensor
 
     def _infer(self, inputs: Any, **params: Any) -> Any:
@@ -396,6 +405,14 @@ def _lent(net: NeuralNet, **attributes: Any) -> Iterator[None]:
         for name in attributes:
             del vars(net)[name]
         vars(net).update(own)
+
+
+def _sent(values: Array, device: torch.device) -> Tensor:
+    """Return a tensor on a device. The host does not wait for what a GPU has yet to do."""
+    tensor = torch.from_numpy(values)
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
 def _as_array(values: Any) -> Array:

@@ -10,17 +10,15 @@ from ablkit.datasets import DIGITS, HEX_DIGITS, fetch_images, make_addition, rul
 def compare(args, name, rules, labels, digits, epochs):
     data, epochs = fetch_images(name, args.folder), args.epochs or epochs
     options = {"module__stride": args.stride} if args.net == "resnet18" else {}
-    net = getattr(perception, args.net)(len(labels), module__flip=True, **options)
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    net = getattr(perception, args.net)(len(labels), module__flip=True, device=device, **options)
     kb = load_kb(rule_file(rules), labels, query="addition")
     header("Seed", "Net", "Digits", "Epochs", "Abductive, %", "Supervised, %", "Seconds")
     for seed in args.seeds:
         train = make_addition(
             data.x_train, data.y_train, digits=digits, base=len(labels), random_state=seed
         )
-        device = {"perception__device": "cuda"} if torch.cuda.is_available() else {}
-        estimator = AbductiveEstimator(net, kb, max_epochs=epochs, random_state=seed).set_params(
-            **device
-        )
+        estimator = AbductiveEstimator(net, kb, max_epochs=epochs, random_state=seed)
         _, seconds = timed(estimator.fit, train.X, train.y)
         ours = accuracy(estimator, data.x_test, data.y_test)
         row(

@@ -111,33 +111,34 @@ def supervised(net, images, classes, test_images, test_classes, epochs, seed, sc
     """Train a net's module on true labels in a bare loop. Returns its accuracy and seconds.
 
     The loop has channels-last tensors, fused AdamW and the net's schedules. The images are
-    standardised once, before the clock starts. `score(proba)` may replace the accuracy.
+    standardised and put on the net's device before the clock starts.
+    `score(proba)` may replace the accuracy.
     """
     torch.manual_seed(seed)
     net = clone(net)
     net.adapt(images[:: 1 + len(images) // 1024])
     module = net.initialize().module_
-    x, y = module.standardise(torch.from_numpy(images)), torch.from_numpy(classes).long()
+    x, y, x_test = (torch.from_numpy(a).to(net.device) for a in (images, classes, test_images))
+    x, y = module.standardise(x), y.long()
     standardise, module.standardise = module.standardise, torch.nn.Identity()
     size = net.batch_size_for(len(x))
     steps, step, started = epochs * -(-len(x) // size), 0, time.perf_counter()
     for _ in range(epochs):
-        for batch in torch.randperm(len(x)).split(size):
+        for batch in torch.randperm(len(x), device=net.device).split(size):
             step += 1
             done = step / (steps + 1)
             net.optimizer_.param_groups[0]["lr"] = net.lr * min(done / 0.2, (1 - done) / 0.8)
             net.optimizer_.zero_grad()
-            smoothing = 0.2 * min(1, max(0, (0.85 - done) / 0.25))
+            smoothing = 0.2 * min(1, max(0, (0.65 - done) / 0.2))
             torch.nn.functional.cross_entropy(
                 module(x[batch]), y[batch], label_smoothing=smoothing
             ).backward()
             net.optimizer_.step()
+    torch.get_device_module(x.device).synchronize()
     seconds = time.perf_counter() - started
     with torch.no_grad():
         module.eval()
-        logits = torch.cat(
-            [module(standardise(part)) for part in torch.from_numpy(test_images).split(512)]
-        )
+        logits = torch.cat([module(standardise(part)) for part in x_test.split(512)]).cpu()
     if score is not None:
         return score(logits.softmax(dim=1).numpy()), seconds
     return float((logits.argmax(dim=1).numpy() == test_classes).mean()), seconds
