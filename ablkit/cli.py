@@ -1,7 +1,5 @@
 """The command line: demo, plugins, doctor and inspect."""
 
-from __future__ import annotations
-
 import argparse
 import ast
 import platform

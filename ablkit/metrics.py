@@ -1,7 +1,5 @@
 """Scorers, for `scoring=` or to call as `scorer(estimator, X, y)`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Abduction as a torch loss, for a training loop of one's own."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Hashable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Conformance checks for plugins. Each raises `AssertionError`, so call it from a test."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import math

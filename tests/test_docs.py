@@ -34,6 +34,8 @@ def scratch(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, tmp_path):
+    if "import onnxruntime" in page.read_text("utf-8"):
+        pytest.importorskip("onnxruntime")
     names = RUNNER["run_page"](page)
     assert any(not name.startswith("__") for name in names)
     shown = set(re.findall(r"images/(.+?\.png)", page.read_text("utf-8")))

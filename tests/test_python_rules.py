@@ -368,3 +368,29 @@ def test_the_trace_of_an_endless_rule_ends(step):
         assert pool.budget < 0
     else:
         assert program.opaque is True
+
+
+NEWER_SYNTAX = {
+    "constants": "def rule(z): return (True, '', -1, None)[z[0]], z[1] == -1 or False",
+    "strict map": "def rule(z): return sum(map(max, z[:2], z[1:], strict=True))",
+    "inlined calls": "def rule(z): return len(set(x % 2 for x in z)), list(x for x in z)[1]",
+    "unpacking": "def rule(z): return sum([*pair for pair in zip(z, z[1:])])",
+    "lazy import": "lazy import math\ndef rule(z): return math.prod(z)",
+}
+
+
+@pytest.mark.parametrize("name", NEWER_SYNTAX)
+def test_what_newer_pythons_spell_differently_is_followed(name, no_safety_net):
+    if name in ("unpacking", "lazy import") and sys.version_info < (3, 15):
+        pytest.skip("needs Python 3.15")
+    exec(NEWER_SYNTAX[name], names := {})
+    kb = load_kb(names["rule"], range(3), route="compile")
+    assert_matches_engine(kb, 3)
+    assert_fully_compiled(kb)
+
+
+def test_the_bytecode_of_an_unknown_python_is_not_followed(monkeypatch):
+    monkeypatch.setattr(_instructions, "_IS_KNOWN", False)
+    kb = load_kb(lambda z: sum(z), range(10))
+    assert kb.space(1, 8).log_likelihood(np.zeros((8, 10))) == pytest.approx(math.log(8))
+    assert "this version of Python" in kb.plans[8].reason

@@ -7,7 +7,6 @@ import contextlib
 import runpy
 
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 from skorch import NeuralNetClassifier
@@ -16,6 +15,7 @@ from ablkit import AbductiveEstimator, load_kb, perception
 from encoders import tiny_encoder
 from helpers import ROOT, may_not_learn, python
 
+onnxruntime = pytest.importorskip("onnxruntime")
 pytestmark = may_not_learn
 rng = np.random.default_rng(0)
 

@@ -1,7 +1,5 @@
 """Sums of two numbers that are written in images."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What the task generators share."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The chess attack task: whether any piece on a board attacks another."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

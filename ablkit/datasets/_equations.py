@@ -1,7 +1,5 @@
 """Binary equations whose operator is unknown: the DBA, RBA and HMS tasks."""
 
-from __future__ import annotations
-
 import itertools
 import operator
 from collections.abc import Callable, Iterable
@@ -60,7 +58,7 @@ def make_equations(
     truths, rows = rng.random(n_examples) >= false_share, []
     shared = sorted(pools[True].keys() & pools[False].keys())
     for truth in truths.tolist():
-        pool = pools[truth][rng.choice(shared)]
+        pool = pools[truth][int(rng.choice(shared))]
         rows.append(["01+=".index(symbol) for symbol in pool[rng.integers(len(pool))]])
     return Split(
         render(rows, images, classes, rng), truths, [[SYMBOLS[i] for i in row] for row in rows]

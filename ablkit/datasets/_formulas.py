@@ -1,7 +1,5 @@
 """Handwritten formulas of single digits and the four operators."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any
 

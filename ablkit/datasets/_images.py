@@ -1,7 +1,5 @@
 """Public image sets, from a local folder or from OpenML."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import NamedTuple

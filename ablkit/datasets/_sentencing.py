@@ -1,7 +1,5 @@
 """Sentences for theft, from nine factors and the amount stolen (Huang et al., 2020)."""
 
-from __future__ import annotations
-
 import csv
 import json
 import math
@@ -150,7 +148,7 @@ def _value(row: dict[str, str], name: str, place: str) -> Any:
         value = _FLAGS[text] if name.endswith("_bool") else float(text)
         if not math.isfinite(value):
             raise ValueError
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise ValueError(
             f"{place}: {name} is {row[name]!r}, not "
             f"{'0 or 1' if name.endswith('_bool') else 'a plain number'}."

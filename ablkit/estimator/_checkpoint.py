@@ -1,7 +1,5 @@
 """The state of a fit at the end of an epoch, in a file."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What the rules cannot teach, and signs that training went wrong."""
 
-from __future__ import annotations
-
 import inspect
 import itertools
 import traceback

@@ -1,7 +1,5 @@
 """The scikit-learn face of abductive learning."""
 
-from __future__ import annotations
-
 import math
 import numbers
 import os

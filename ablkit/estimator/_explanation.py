@@ -1,7 +1,5 @@
 """Why an example got its labels."""
 
-from __future__ import annotations
-
 import base64
 import html
 import io

@@ -1,7 +1,5 @@
 """A trained model with its rules: from instances to labels, targets and spaces."""
 
-from __future__ import annotations
-
 import copy
 import numbers
 from collections.abc import Callable, Iterator, Mapping, Sequence

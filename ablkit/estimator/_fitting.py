@@ -1,7 +1,5 @@
 """Sets one call of `fit` or `partial_fit` up, and drives its runs."""
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Groups among the instances that a model gives one label, and instances that stand for them."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Callable, Sequence

@@ -11,8 +11,6 @@ If a diagram holds as many candidates as the box has sequences, every map in the
 example. Splitting boxes until that is so for all examples counts the maps without listing them.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterable, Iterator

@@ -5,8 +5,6 @@ are few, all their probabilities come from one shared sweep. If not, weighted dr
 candidates, and those that the draws cannot tell apart are compared by their spaces' totals.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 from collections import Counter

@@ -1,7 +1,5 @@
 """What a saved estimator's file holds."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

@@ -5,8 +5,6 @@ known, so a map must keep every candidate of every target. Afterwards, it need o
 model reads in the examples, and more maps do.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """The targets that rules give, and that training saw, where they are few enough to list."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import math

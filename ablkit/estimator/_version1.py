@@ -1,7 +1,5 @@
 """Brings what format version 1 holds up to date."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -80,7 +78,7 @@ def resume(run: Run, saved: dict[str, Any], smoothing: float | None) -> str | No
         row |= {"warm_up": 0.0, "step": number * run.schedule.per_epoch}
     try:
         run.set_state(saved)
-    except (KeyError, RuntimeError, TypeError, ValueError):
+    except KeyError, RuntimeError, TypeError, ValueError:
         return "The models differ."
     for net in run.learner.nets:
         for _, callback in net.model.callbacks_:

@@ -1,7 +1,5 @@
 """Finds installed plugins, one at a time, so that a bad one harms no other."""
 
-from __future__ import annotations
-
 import functools
 import warnings
 from collections.abc import Iterable

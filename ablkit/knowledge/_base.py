@@ -1,7 +1,5 @@
 """The interface between rules and everything else."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

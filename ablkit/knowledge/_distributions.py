@@ -1,7 +1,5 @@
 """Categorical distributions inside the rules, which are learned with the model."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace

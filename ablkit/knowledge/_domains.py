@@ -1,7 +1,5 @@
 """The concept labels that each position may take, and their columns."""
 
-from __future__ import annotations
-
 import itertools
 import reprlib
 from collections import Counter, defaultdict

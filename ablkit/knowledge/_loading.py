@@ -1,7 +1,5 @@
 """From a rule file or a function to a knowledge base."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Iterable
 from typing import Any

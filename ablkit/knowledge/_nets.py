@@ -1,7 +1,5 @@
 """Rules that say which model perceives what."""
 
-from __future__ import annotations
-
 from typing import Any, Protocol, runtime_checkable
 
 

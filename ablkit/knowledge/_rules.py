@@ -1,7 +1,5 @@
 """A view of logic rules that no backend owns."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

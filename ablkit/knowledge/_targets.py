@@ -1,7 +1,5 @@
 """What a target is, and when an answer of the rules matches one."""
 
-from __future__ import annotations
-
 import bisect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -147,7 +145,7 @@ def _total_weight(matcher: Matcher, target: Any, answer: Any) -> float:
     # Under a false guard the answer is arbitrary, and so may be the weight.
     try:
         return matcher.log_weight(answer, target)
-    except (ArithmeticError, TypeError, ValueError):
+    except ArithmeticError, TypeError, ValueError:
         return -math.inf
 
 

@@ -1,7 +1,5 @@
 """What the backends for logic programs share."""
 
-from __future__ import annotations
-
 import contextlib
 import difflib
 import hashlib

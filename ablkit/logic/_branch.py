@@ -1,7 +1,5 @@
 """Where the interpreter stands within a clause."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ablkit import symbolic as sym

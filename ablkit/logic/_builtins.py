@@ -1,7 +1,5 @@
 """The built-in tests and arithmetic, and the table of every model."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """Solves a goal whose symbolic leaves take few values, one constant instance at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 

@@ -1,7 +1,5 @@
 """The random choices of a probabilistic clause: one for each of its ground instances."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ablkit import symbolic as sym

@@ -1,7 +1,5 @@
 """Control constructs, and the predicates that call other goals."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 

@@ -1,7 +1,5 @@
 """A logic program's clauses, and the dialect that they are written in."""
 
-from __future__ import annotations
-
 import math
 import sys
 from abc import ABC, abstractmethod

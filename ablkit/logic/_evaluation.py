@@ -1,7 +1,5 @@
 """Arithmetic expressions on symbolic numbers."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from fractions import Fraction

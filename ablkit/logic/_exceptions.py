@@ -5,8 +5,6 @@ solutions, so a cut removes just those that would never be thrown. It passes thr
 goals that follow it, and `catch/3` drops every outcome after the first exception.
 """
 
-from __future__ import annotations
-
 from ablkit import symbolic as sym
 
 from ._branch import Branch, Scope

@@ -6,8 +6,6 @@ a predicate's clauses are merged before they are made. A cut removes from each l
 alternative the condition under which it was reached.
 """
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """The list predicates that would be slow as clauses."""
 
-from __future__ import annotations
-
 import itertools
 import operator
 from collections.abc import Callable, Iterable

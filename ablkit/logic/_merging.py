@@ -4,8 +4,6 @@ Solutions that exclude each other and differ only in atoms and numbers become on
 symbolic leaves. How freely they may move or collapse depends on who is asking.
 """
 
-from __future__ import annotations
-
 import enum
 from dataclasses import dataclass
 from typing import NamedTuple

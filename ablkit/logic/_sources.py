@@ -1,7 +1,5 @@
 """The text of a rule file and of the files that it names."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from dataclasses import dataclass

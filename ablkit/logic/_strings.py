@@ -1,7 +1,5 @@
 """Strings whose characters are symbolic."""
 
-from __future__ import annotations
-
 from ablkit import symbolic as sym
 
 from ._branch import Branch, Scope

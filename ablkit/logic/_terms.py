@@ -3,8 +3,6 @@
 An atom is a `str`, a number is itself, and a symbolic atom or number is an `Expr`.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What each clause calls and which labels it depends on: the view that curricula use."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 
 from ablkit.knowledge import Rule

@@ -1,7 +1,5 @@
 """The torch modules behind the built-in nets. Each returns logits."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -121,7 +119,7 @@ class Stack(nn.Module):
     ) -> None:
         super().__init__()
         self.standardise, self.mixed = standardise, mixed
-        self.layers = nn.Sequential(*layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.layers = nn.Sequential(*layers).to(memory_format=torch.channels_last)
 
     def adapt(self, sample: Any) -> None:
         """Measure an array of instances."""

@@ -1,7 +1,5 @@
 """Watching a net learn, with labels that never reach it."""
 
-from __future__ import annotations
-
 import time
 from typing import Any
 

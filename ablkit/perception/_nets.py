@@ -1,7 +1,5 @@
 """skorch nets that are tuned to work as they are, on little data or much."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Perception of text with a Hugging Face encoder."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Sequence

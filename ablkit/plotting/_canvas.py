@@ -1,7 +1,5 @@
 """What all plots share."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 

@@ -4,8 +4,6 @@ Candidates are listed through the protocol that every route serves. Prefixes wit
 continuations then become one node, which gives the smallest diagram that reads left to right.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Plots of fits, searches and curricula."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import numbers

@@ -1,7 +1,5 @@
 """Summing random choices out of an expression."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Generator, Sequence

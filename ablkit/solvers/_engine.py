@@ -1,7 +1,5 @@
 """The real engine, asked in bulk and by label index. It is the authority for every solver."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

@@ -1,7 +1,5 @@
 """What abduction is asked: a target, under the facts that hold for an example."""
 
-from __future__ import annotations
-
 import pickle
 from typing import Any, NamedTuple
 

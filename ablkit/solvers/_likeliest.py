@@ -1,7 +1,5 @@
 """The sequences that a model finds likely, whatever the rules say."""
 
-from __future__ import annotations
-
 import functools
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Chooses the solver for each sequence length, and remembers what was solved."""
 
-from __future__ import annotations
-
 import functools
 import os
 import threading

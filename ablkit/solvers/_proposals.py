@@ -1,7 +1,5 @@
 """Sequences that a backend finds by itself, when its rules are called with variables."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray as Array
 

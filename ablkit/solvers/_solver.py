@@ -1,7 +1,5 @@
 """The interface of a solver, and the reasons for which one declines."""
 
-from __future__ import annotations
-
 import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -37,7 +35,7 @@ def symbolic_work() -> Iterator[None]:
     try:
         with sym.deep_recursion():
             yield
-    except (DeclinedError, KnowledgeError):
+    except DeclinedError, KnowledgeError:
         raise
     except LimitError as error:
         raise TooLargeError(str(error)) from None

@@ -1,7 +1,5 @@
 """Sequences that the engine has answered, grouped by what they entail."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """A diagram as solvers build it: not yet reduced, and with labels counted within each domain."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 

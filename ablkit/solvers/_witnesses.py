@@ -1,7 +1,5 @@
 """Sequences made from the rules' own constants, which land where random ones seldom do."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any

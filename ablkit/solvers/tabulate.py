@@ -1,7 +1,5 @@
 """The route "tabulate": ask the engine about every sequence."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ablkit.spaces import Diagram

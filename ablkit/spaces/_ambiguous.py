@@ -4,8 +4,6 @@ Totals, marginals and draws are exact as they are. But the best path need not sp
 sequence, and to find that is NP-hard. So likely sequences are proposed, and weighed exactly.
 """
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The protocol: what training, prediction and the loss may ask of a batch of spaces."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from functools import cached_property
 

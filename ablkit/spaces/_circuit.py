@@ -11,8 +11,6 @@ posterior of the edges over the slots, which gives each outcome's expected count
 In both forms a weight is a float, of which 0 stands for certain and `-inf` for impossible.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from array import array

@@ -1,7 +1,5 @@
 """The diagrams of a batch of examples, laid out for sweeping."""
 
-from __future__ import annotations
-
 from typing import NamedTuple, Self
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Targets whose abduction spaces are ready to be swept or searched."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace

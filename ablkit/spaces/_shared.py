@@ -1,7 +1,5 @@
 """Many diagrams of one length, swept together under the probabilities of many examples."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray as Array
 

@@ -1,7 +1,5 @@
 """The abduction space of one target."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """What a solver returns for a goal, and how several of those become a batch."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace

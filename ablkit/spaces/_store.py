@@ -1,7 +1,5 @@
 """Layered decision diagrams, reduced and kept for later batches."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Sequence
 from typing import NamedTuple

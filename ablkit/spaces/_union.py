@@ -1,7 +1,5 @@
 """A batch whose examples were answered in several ways, or in several worlds."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ A value that JSON lacks becomes an object with one key, its tag. Classes and fun
 stored by name, and a name is imported only if it is trusted. A tag keeps its meaning for good.
 """
 
-from __future__ import annotations
-
 import datetime
 import enum
 import functools

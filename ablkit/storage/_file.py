@@ -1,7 +1,5 @@
 """One safetensors file, with a JSON document and a checksum among its tensors."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import json

@@ -1,7 +1,5 @@
 """Classes and functions by name, and which names a stranger's file may use."""
 
-from __future__ import annotations
-
 import functools
 import os
 import pkgutil
@@ -148,7 +146,7 @@ class Trust:
             raise _untrusted(name)
         try:
             found = pkgutil.resolve_name(name)
-        except (AttributeError, ImportError, ValueError):
+        except AttributeError, ImportError, ValueError:
             raise ValueError(
                 f"{name} cannot be imported here. Pass the object itself in trusted=[...]."
             ) from None

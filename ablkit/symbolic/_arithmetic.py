@@ -4,8 +4,6 @@ Integers stay in linear normal form, and rationals as an integer over a constant
 comparisons on both prune. Anything else is listed if small and deferred if not.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 import operator

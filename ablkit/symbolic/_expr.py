@@ -6,8 +6,6 @@ Every operation is total: where the rules would raise, it yields an arbitrary va
 the right kind, and the front end records the condition apart.
 """
 
-from __future__ import annotations
-
 import contextlib
 import enum
 import heapq

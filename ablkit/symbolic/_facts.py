@@ -5,8 +5,6 @@ it had read, and grow exponentially with their number. So each look-up by a symb
 afresh. The two agree once every distribution has settled on one value.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any

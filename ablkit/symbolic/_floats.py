@@ -6,8 +6,6 @@ far it strays. Where no such error could carry it across the ends of a range, th
 The value itself stays exactly as the rules compute it.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 import operator

@@ -6,8 +6,6 @@ that is the whole rest of the chain. Here a node waits until its last variable i
 only its own nodes. Conjunctions, sums and picks take in their parts as those finish.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections import defaultdict

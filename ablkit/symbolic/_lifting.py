@@ -1,7 +1,5 @@
 """Any pure function, applied to symbolic values that take few values."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import operator
@@ -101,7 +99,7 @@ def lift(function: Callable[..., Any], *args: Value) -> tuple[Value, Value]:
 def _attempt(function: Callable[..., Any], row: tuple) -> Any:
     try:
         return function(*row)
-    except (LimitError, UnsupportedError):
+    except LimitError, UnsupportedError:
         raise
     except Exception:
         return _FAILED

@@ -8,8 +8,6 @@ A long sum is folded into a tree of groups, each a single term. Adding a term or
 variable then touches one branch of the tree, and not every term.
 """
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Iterable, Sequence

@@ -4,8 +4,6 @@ The constructors simplify as they build. They are what prunes dead remainders (b
 interval and by modulus) and what makes equal remainders identical.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Iterable, Sequence
 

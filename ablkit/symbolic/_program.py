@@ -1,7 +1,5 @@
 """What a front end hands to the compiler."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import gc

@@ -1,7 +1,5 @@
 """Sequences whose items are each present under a guard, such as a filtered list."""
 
-from __future__ import annotations
-
 import itertools
 import operator
 from collections.abc import Sequence

@@ -3,8 +3,6 @@
 Each node is rebuilt once for each distinct combination of its arguments, and not for each row.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial

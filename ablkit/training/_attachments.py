@@ -3,8 +3,6 @@
 Each draws steps from `Run.steps`, or from another attachment, and passes them on.
 """
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """From the `perception` parameter to a learner. torch is imported only once one is made."""
 
-from __future__ import annotations
-
 import contextlib
 import copy
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """A model for each of the nets that the rules declare."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

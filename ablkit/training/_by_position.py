@@ -1,7 +1,5 @@
 """Several models that each answer for some positions and labels."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any

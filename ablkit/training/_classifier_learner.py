@@ -4,8 +4,6 @@ A flexible classifier repeats whatever labels it was given, so its own predictio
 never correct them. Each instance is therefore judged by a copy that has not seen it.
 """
 
-from __future__ import annotations
-
 import copy
 import zlib
 from typing import Any

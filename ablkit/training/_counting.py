@@ -4,8 +4,6 @@ Each step of a net moves running counts towards those of its batch, by a share t
 (stepwise EM). A classifier's round sees all examples, and has several plain iterations.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray as Array
 

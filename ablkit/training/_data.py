@@ -1,7 +1,5 @@
 """Every form of `X`, as stacked instances and the length of each example."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial

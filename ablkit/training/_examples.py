@@ -1,7 +1,5 @@
 """Instances together with the facts that are known about them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

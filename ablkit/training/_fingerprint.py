@@ -1,7 +1,5 @@
 """Tells whether settings have changed, across copies and processes."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
 import inspect

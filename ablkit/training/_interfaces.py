@@ -1,7 +1,5 @@
 """What plugins are given and what they write: selectors, curricula and their phases."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace

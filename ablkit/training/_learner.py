@@ -1,7 +1,5 @@
 """What the loop needs from any kind of model."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Reads a Dataset's examples when they are needed, through torch's DataLoader."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 

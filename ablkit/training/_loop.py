@@ -3,8 +3,6 @@
 `Run.steps` is a generator. Whatever attaches to a run draws its steps and looks on.
 """
 
-from __future__ import annotations
-
 import math
 import time
 from collections import defaultdict

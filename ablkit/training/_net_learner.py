@@ -4,8 +4,6 @@ Abduction needs the net's output before there are labels to step towards. So `pe
 the forward pass, and `learn` lends its result to `train_step`, with a criterion for soft labels.
 """
 
-from __future__ import annotations
-
 import contextlib
 import copy
 import functools

@@ -1,7 +1,5 @@
 """How a module's output is read as probabilities, and scored against soft labels."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

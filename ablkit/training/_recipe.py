@@ -1,7 +1,5 @@
 """What a fit adds to the bare loop, and how that follows from the targets."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Which examples each step trains on, and in which phase."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any

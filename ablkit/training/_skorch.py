@@ -1,7 +1,5 @@
 """Which of a skorch net's options abductive training can honour, and what they ask for."""
 
-from __future__ import annotations
-
 import contextlib
 import signal
 import threading

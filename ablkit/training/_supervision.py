@@ -1,7 +1,5 @@
 """Targets and known concept labels, checked and encoded."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable, Mapping
 from typing import Any

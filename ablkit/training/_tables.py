@@ -1,7 +1,5 @@
 """Long tables, with a row for each instance, and the default model for their mixed columns."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Hashable, Sequence
 from typing import Any

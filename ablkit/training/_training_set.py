@@ -1,7 +1,5 @@
 """The examples of one fit, checked and joined to the knowledge base."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterator
 from dataclasses import dataclass

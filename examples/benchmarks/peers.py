@@ -5,7 +5,6 @@ Each peer is installed from PyPI into an environment of its own, under `.peers`.
 
 import itertools
 import json
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,7 +18,7 @@ from ablkit import load_kb
 from ablkit.datasets import add
 
 HERE = Path(__file__).resolve().parent
-TORCH = "torch==2.13.0"
+TORCH = "torch==2.16.0"
 PACKAGES = {
     "ablkit": [
         [TORCH, "numpy", "zoopt", "termcolor", "matplotlib", "pyswip", "scipy"],
@@ -41,14 +40,7 @@ def python_for(name, args):
         return sys.executable
     home = args.environments / name
     if not (home / "ready").exists():
-        base = (
-            sys.executable
-            if name != "deeplog" or sys.version_info >= (3, 12)
-            else shutil.which(args.python312)
-        )
-        if base is None:
-            raise SystemExit("DeepLog needs Python 3.12: name one with --python312.")
-        subprocess.run([base, "-m", "venv", home], check=True)
+        subprocess.run([args.python, "-m", "venv", home], check=True)
         for packages in PACKAGES[name]:
             subprocess.run(
                 [home / "bin/python", "-m", "pip", "install", "--quiet", *packages], check=True
@@ -164,6 +156,6 @@ if __name__ == "__main__":
             "type": lambda text: Path(text).resolve(),
             "default": HERE.parents[1] / ".peers",
         },
-        "--python312": {"default": "python3.12", "help": "the interpreter for DeepLog"},
+        "--python": {"default": sys.executable, "help": "the interpreter for new environments"},
     }
     run(__doc__, training, sweep, extra=options.items())

@@ -1,7 +1,5 @@
 """Algorithm 2 of Curriculum Abductive Learning, with and without concept labels."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any

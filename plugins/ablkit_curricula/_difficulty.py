@@ -1,7 +1,5 @@
 """Curricula that start with simple examples and keep all labels."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any

@@ -6,8 +6,6 @@ A cluster comes after those whose conclusions it uses; where two use each other'
 smaller goes first, and the order of the labels settles the rest.
 """
 
-from __future__ import annotations
-
 import itertools
 import numbers
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """A formula in conjunctive normal form as a knowledge base."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path

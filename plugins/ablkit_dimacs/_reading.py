@@ -4,8 +4,6 @@ PySAT wants one clause on each line and nothing else, and does not check the hea
 allows more, and a header that does not fit is the only sign of a file that was cut short.
 """
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """A program and the libraries that it uses, as clauses for the symbolic interpreter."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """A program prepared by ProbLog's engine, and ProbLog's dialect."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import operator

@@ -1,7 +1,5 @@
 """ProbLog's grounder, with bounds on its work and a guard on what it loads."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import threading

@@ -1,7 +1,5 @@
 """What a program's `evidence/1` and `evidence/2` observe."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

@@ -6,8 +6,6 @@ choice at a time, and its work depends on their order. That of the grounding sui
 that from the query outwards suits chains, so both are tried with a growing budget.
 """
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Learnable probabilities: `t(_)` and `t(0.5)`, on facts, rules and annotated disjunctions."""
 
-from __future__ import annotations
-
 import math
 import random
 from collections import Counter
@@ -94,7 +92,7 @@ def _start(head: Any, place: str) -> float | None:
             return None
     try:
         value = float(written)
-    except (problog.errors.ProbLogError, TypeError, ValueError):
+    except problog.errors.ProbLogError, TypeError, ValueError:
         value = math.nan
     if not 0 <= value <= 1:
         raise KnowledgeError(

@@ -4,8 +4,6 @@
 number of the net's output, and a fact for each label that turns the number into the label.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """The positions of a DeepProbLog program: which net's label of which instance each one is."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Parses ProbLog files, and refuses by name what ProbLog would misread."""
 
-from __future__ import annotations
-
 import functools
 import re
 import warnings

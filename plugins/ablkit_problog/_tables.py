@@ -4,8 +4,6 @@ ProbLog's own reads the file whenever the rules load, into a database that only 
 use. Facts come from the text that was kept, and the compiler can follow them.
 """
 
-from __future__ import annotations
-
 import csv
 import io
 from collections.abc import Iterator

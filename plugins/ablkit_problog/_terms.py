@@ -1,7 +1,5 @@
 """Between ProbLog's terms and ours."""
 
-from __future__ import annotations
-
 import functools
 import re
 from fractions import Fraction

@@ -5,8 +5,6 @@ them, and the lists are equally long. The program does not say which, so each wa
 the engine, on made-up labels, until one has every argument read by a net.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 import random

@@ -1,7 +1,5 @@
 """SWI-Prolog's arithmetic under its default flags, on symbolic numbers."""
 
-from __future__ import annotations
-
 import functools
 import math
 import operator

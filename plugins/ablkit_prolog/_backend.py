@@ -1,7 +1,5 @@
 """Rules as a Prolog file, run by SWI-Prolog."""
 
-from __future__ import annotations
-
 import uuid
 from collections import OrderedDict
 from collections.abc import Sequence

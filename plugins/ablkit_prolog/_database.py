@@ -1,7 +1,5 @@
 """The clauses that an engine has loaded, and SWI-Prolog's dialect."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import operator

@@ -5,8 +5,6 @@ process. So each knowledge base gets one, in which its file means what it means 
 `swipl`, and which can be ended whatever the rules do.
 """
 
-from __future__ import annotations
-
 import contextlib
 import importlib.util
 import os

@@ -1,7 +1,5 @@
 """A knowledge base's sources, loaded into an engine."""
 
-from __future__ import annotations
-
 import functools
 import os
 import tempfile

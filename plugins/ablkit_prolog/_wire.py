@@ -1,7 +1,5 @@
 """Terms as ASCII text: canonical Prolog on the way in, JSON on the way out."""
 
-from __future__ import annotations
-
 import functools
 import json
 import math

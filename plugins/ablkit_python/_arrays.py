@@ -4,8 +4,6 @@ An array is a real NumPy array of places in a buffer on the heap. So NumPy itsel
 every shape, and what is a view of what.
 """
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Callable, Sequence
@@ -30,7 +28,7 @@ def attempt(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
     """Call real NumPy."""
     try:
         return function(*args, **keywords)
-    except (IndexError, TypeError, ValueError):
+    except IndexError, TypeError, ValueError:
         raise RaisesError from None
 
 

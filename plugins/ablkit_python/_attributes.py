@@ -1,7 +1,5 @@
 """Attributes, read without running any of the user's code."""
 
-from __future__ import annotations
-
 import collections
 import enum
 import functools

@@ -1,7 +1,5 @@
 """Rules as a Python function."""
 
-from __future__ import annotations
-
 import inspect
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence

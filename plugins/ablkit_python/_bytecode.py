@@ -4,13 +4,12 @@ The front end reads bytecode, not source, so it follows lambdas, notebook cells 
 functions that were sent to a worker.
 """
 
-from __future__ import annotations
-
 import dis
 import functools
+import opcode
 from dataclasses import dataclass
 from types import CodeType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 YIELDS = ".yields"
 """The hidden variable with the list of what a generator has yielded."""
@@ -22,7 +21,6 @@ _NO_FALL_THROUGH = (
     "JUMP_BACKWARD",
     "JUMP_BACKWARD_NO_INTERRUPT",
     "RETURN_VALUE",
-    "RETURN_CONST",
     "RAISE_VARARGS",
     "RERAISE",
 )
@@ -77,7 +75,7 @@ def listing(code: CodeType) -> Listing:
     """Decode a code object."""
     instructions = list(dis.get_instructions(code))
     index = {instruction.offset: i for i, instruction in enumerate(instructions)}
-    jumps = {i: index[x.argval] for i, x in enumerate(instructions) if x.opcode in dis.hasjrel}
+    jumps = {i: index[x.argval] for i, x in enumerate(instructions) if x.opcode in dis.hasjump}
     handlers = _handlers(code, instructions, index)
     successors = [
         [i + 1] * (x.opname not in _NO_FALL_THROUGH) + ([jumps[i]] if i in jumps else [])
@@ -163,6 +161,11 @@ def _liveness(
             if needed != live[i]:
                 live[i], changed = needed, True
     return live
+
+
+def common_constant(instruction: dis.Instruction) -> Any:
+    """Return what a `LOAD_COMMON_CONSTANT` loads."""
+    return opcode._common_constants[instruction.arg]  # type: ignore[attr-defined]
 
 
 def variable_steps(instruction: dis.Instruction) -> list[tuple[str, str]]:

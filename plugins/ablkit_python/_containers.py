@@ -1,7 +1,5 @@
 """Indexing, and the methods of the lists, sets and dicts that traced code makes."""
 
-from __future__ import annotations
-
 import collections
 import functools
 import operator
@@ -147,7 +145,7 @@ def _edit(ops: Operations, ref: Value, change: Callable[[list[Value]], Any]) -> 
     ops.pool.spend(len(values) // 8)
     try:
         result = change(values)
-    except (IndexError, TypeError, ValueError):
+    except IndexError, TypeError, ValueError:
         raise RaisesError from None
     ops.write(ref, Seq(list, present(values)))
     return result

@@ -4,8 +4,6 @@ Attributes count if the code names them. What the code itself writes, such as a 
 a cache, does not count. Installed libraries count by name alone.
 """
 
-from __future__ import annotations
-
 import argparse
 import collections
 import contextlib
@@ -287,7 +285,7 @@ def _without_defaults(table: collections.defaultdict) -> dict[Any, Any]:
     try:
         default = table.default_factory()  # type: ignore[misc]
         return {key: value for key, value in table.items() if value != default}
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return dict(table)
 
 

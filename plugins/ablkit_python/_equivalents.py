@@ -3,8 +3,6 @@
 These are traced in place of the real ones, and never run.
 """
 
-from __future__ import annotations
-
 import itertools
 import statistics
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Unknown facts as keyword arguments. Those named "table[0, 1]" and so on make up one dict."""
 
-from __future__ import annotations
-
 import ast
 import inspect
 from collections.abc import Callable, Iterable, Mapping
@@ -33,7 +31,7 @@ def _path(name: str) -> tuple[Any, ...]:
             keys.insert(0, ast.literal_eval(node.slice))
             node = node.value
         hash(path := (node.id, *keys))  # type: ignore[attr-defined]
-    except (AttributeError, SyntaxError, TypeError, ValueError):
+    except AttributeError, SyntaxError, TypeError, ValueError:
         raise ValueError(
             f"The keys of the unknown fact {name!r} must be Python literals, as in "
             "\"table[0, 'left']\". In an f-string, write {key!r}."

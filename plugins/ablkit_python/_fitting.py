@@ -1,7 +1,5 @@
 """Least squares on the numeric parameters of a function."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 

@@ -1,17 +1,14 @@
-"""What each bytecode instruction does, for Python 3.11 to 3.14.
+"""What each bytecode instruction does, for Python 3.14 and 3.15.
 
-An instruction that is not listed makes its path opaque, so a newer Python costs speed
-and never correctness.
+An instruction that is not listed makes its path opaque. So does any instruction of a newer Python,
+which may have changed its meaning.
 """
 
-from __future__ import annotations
-
 import builtins
-import dis
 import operator
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +18,7 @@ from ablkit.exceptions import UnsupportedError
 
 from ._arrays import get_item, invert, operate, set_item, signed
 from ._attributes import get_attribute
-from ._bytecode import HANDLING, YIELDS, variable_steps
+from ._bytecode import HANDLING, YIELDS, common_constant, variable_steps
 from ._containers import add, delete_item, extend, make_dict, pairs_of
 from ._library import exception_of
 from ._operations import Operations
@@ -43,10 +40,10 @@ from ._strings import printed
 from ._trace import RaisesError, Trace
 from ._types import IMMUTABLE
 
-_VERSION = sys.version_info[:2]
-_INTRINSICS = {5: "UNARY_POSITIVE", 6: "LIST_TO_TUPLE"}
-_COMMON_CONSTANTS = (AssertionError, NotImplementedError)
-_DEFAULTS, _KEYWORD_DEFAULTS, _ANNOTATIONS, _CLOSURE = 1, 2, 4, 8
+_IS_KNOWN = sys.version_info < (3, 16)
+_LOOP_SLOTS = 2 if sys.version_info >= (3, 15) else 1
+"""What a loop keeps on the stack: an iterator, and from 3.15 an index that we leave empty."""
+_DEFAULTS, _KEYWORD_DEFAULTS, _CLOSURE = 1, 2, 8
 
 
 class _Step(Operations):
@@ -70,6 +67,8 @@ _HANDLERS: dict[str, _Handler] = {}
 
 def execute(trace: Trace, state: State) -> list[State] | None:
     """Run the innermost frame's current instruction. Returns None if `state` simply goes on."""
+    if not _IS_KNOWN:
+        raise UnsupportedError("the bytecode of this version of Python")
     step = _Step(trace, state)
     if step.name not in _HANDLERS:
         has_effect = step.name in ("STORE_GLOBAL", "STORE_ATTR")
@@ -96,26 +95,26 @@ def _pushes(names: str, count: int | None, result: Callable[..., Value]) -> None
 
 # The stack and variables
 
-_on("NOP RESUME PRECALL EXTENDED_ARG COPY_FREE_VARS NOT_TAKEN")(lambda step: None)
+_on("NOP RESUME EXTENDED_ARG COPY_FREE_VARS NOT_TAKEN")(lambda step: None)
 _pushes("LOAD_CONST LOAD_SMALL_INT", 0, lambda step: step.value)
 _pushes("PUSH_NULL", 0, lambda step: NULL)
 _pushes("RETURN_GENERATOR", 0, lambda step: None)
 _pushes("COPY", 0, lambda step: step.stack[-step.arg])
-_pushes("LOAD_CLOSURE", 0, lambda step: step.state.variables[step.value])
 _pushes("LOAD_FAST_AND_CLEAR", 0, lambda step: step.state.variables.pop(step.value, NULL))
-_pushes("LOAD_ASSERTION_ERROR", 0, lambda step: AssertionError)
 
 
 @_on("LOAD_COMMON_CONSTANT")
 def _common_constant(step: _Step) -> None:
-    # The others are `tuple`, `all` and `any`, loaded to ask whether a call may be inlined as a
-    # loop. None says no, and the call that follows is modelled as a whole.
-    step.stack.append(_COMMON_CONSTANTS[step.arg] if step.arg < len(_COMMON_CONSTANTS) else None)
+    # A built-in such as `all` is loaded to ask whether its call may be inlined as a loop.
+    # None says no, and the call that follows is modelled as a whole.
+    value = common_constant(step.frame.instruction)
+    is_exception = isinstance(value, type) and issubclass(value, Exception)
+    step.stack.append(None if callable(value) and not is_exception else value)
 
 
 @_on("POP_TOP POP_ITER END_FOR")
 def _pop(step: _Step) -> None:
-    step.state.pop(2 if step.name == "END_FOR" and _VERSION == (3, 12) else 1)
+    step.state.pop(_LOOP_SLOTS if step.name == "POP_ITER" else 1)
 
 
 @_on("SWAP")
@@ -148,8 +147,7 @@ def _defined(value: Value) -> Value:
 @_on("LOAD_GLOBAL")
 def _load_global(step: _Step) -> None:
     value = step.frame.function.globals.get(step.value, getattr(builtins, step.value, NULL))
-    pushed = [_defined(value), NULL][: 1 + step.arg % 2]
-    step.stack += pushed if _VERSION >= (3, 13) else pushed[::-1]
+    step.stack += [_defined(value), NULL][: 1 + step.arg % 2]
 
 
 @_on("MAKE_CELL")
@@ -181,10 +179,9 @@ def _import(step: _Step) -> None:
 _pushes("IMPORT_FROM", 0, lambda step: get_attribute(step, step.stack[-1], step.value))
 
 
-@_on("LOAD_ATTR LOAD_METHOD")
+@_on("LOAD_ATTR")
 def _load_attribute(step: _Step) -> None:
-    for_call = step.name == "LOAD_METHOD" or (_VERSION >= (3, 12) and step.arg % 2)
-    step.stack += [get_attribute(step, step.stack.pop(), step.value), NULL][: 1 + for_call]
+    step.stack += [get_attribute(step, step.stack.pop(), step.value), NULL][: 1 + step.arg % 2]
 
 
 # Operators
@@ -192,7 +189,7 @@ def _load_attribute(step: _Step) -> None:
 _pushes("UNARY_NOT", 1, lambda step, x: sym.not_(step.truth(x)))
 _pushes("TO_BOOL", 1, lambda step, x: step.truth(x))
 _pushes("UNARY_NEGATIVE", 1, lambda step, x: signed(step, operator.neg, x))
-_pushes("UNARY_POSITIVE", 1, lambda step, x: signed(step, operator.pos, x))
+_pushes("INTRINSIC_UNARY_POSITIVE", 1, lambda step, x: signed(step, operator.pos, x))
 _pushes("UNARY_INVERT", 1, invert)
 _pushes("IS_OP", 2, lambda step, a, b: sym.ite(step.identical(a, b), not step.arg, bool(step.arg)))
 _pushes(
@@ -243,8 +240,7 @@ _pushes("BUILD_LIST", None, lambda step, *values: step.build(list, present(value
 _pushes("BUILD_SET", None, lambda step, *values: step.build(set, present(values)))
 _pushes("BUILD_SLICE", None, lambda step, *ends: slice(*map(step.constant, ends)))
 _pushes("BUILD_STRING", None, lambda step, *pieces: step.join(pieces))
-_pushes("LIST_TO_TUPLE", 1, lambda step, x: step.build(tuple, step.in_order(x).items))
-_pushes("BINARY_SUBSCR", 2, get_item)
+_pushes("INTRINSIC_LIST_TO_TUPLE", 1, lambda step, x: step.build(tuple, step.in_order(x).items))
 _pushes(
     "BINARY_SLICE",
     3,
@@ -265,32 +261,17 @@ def _store_slice(step: _Step) -> None:
     set_item(step, container, slice(*map(step.constant, ends)), value)
 
 
-@_on("FORMAT_VALUE")
-def _format(step: _Step) -> None:
-    spec = step.stack.pop() if step.arg & 4 else ""
-    value, convert = step.stack.pop(), step.value[0]
-    step.stack.append(
-        printed(step, format, printed(step, convert, value) if convert else value, spec)
-    )
-
-
 @_on("CALL_INTRINSIC_1")
 def _intrinsic(step: _Step) -> None:
-    if step.arg not in _INTRINSICS:
-        raise UnsupportedError(f"the instruction {step.frame.instruction.argrepr}")
-    _HANDLERS[_INTRINSICS[step.arg]](step)
+    if (name := step.frame.instruction.argrepr) not in _HANDLERS:
+        raise UnsupportedError(f"the instruction {name}")
+    _HANDLERS[name](step)
 
 
 @_on("BUILD_MAP")
 def _build_map(step: _Step) -> None:
     flat = step.state.pop(2 * step.arg)
     step.stack.append(make_dict(step, zip(flat[::2], flat[1::2], strict=True)))
-
-
-@_on("BUILD_CONST_KEY_MAP")
-def _build_constant_map(step: _Step) -> None:
-    *values, keys = step.state.pop(step.arg + 1)
-    step.stack.append(make_dict(step, zip(keys, values, strict=True)))
 
 
 @_on("LIST_APPEND SET_ADD LIST_EXTEND SET_UPDATE")
@@ -338,7 +319,7 @@ def _jump(step: _Step) -> None:
     step.state.pc = step.destination
 
 
-@_on(" ".join(name for name in dis.opmap if "JUMP" in name and "_IF_" in name))
+@_on("POP_JUMP_IF_TRUE POP_JUMP_IF_FALSE POP_JUMP_IF_NONE POP_JUMP_IF_NOT_NONE")
 def _branch(step: _Step) -> list[State]:
     value = step.stack.pop()
     test = step.identical(value, None) if "NONE" in step.name else step.truth(value)
@@ -348,7 +329,6 @@ def _branch(step: _Step) -> list[State]:
     jumps, stays = _fork(step.state, test)
     for state in jumps:
         state.pc = destination
-        state.stack += [value] * step.name.endswith("OR_POP")
     return jumps + stays
 
 
@@ -373,18 +353,21 @@ def _match_sequence(step: _Step) -> None:
 
 
 _pushes("GET_LEN", 0, lambda step: sym.count(step.iterate(step.stack[-1]).items))
-_pushes(
-    "GET_ITER",
-    1,
-    lambda step, x: x if type(x) is Cursor else Cursor(step.iterate(x, one_by_one=True)),
-)
+
+
+def _cursor(step: _Step, value: Value) -> Cursor:
+    return value if type(value) is Cursor else Cursor(step.iterate(value, one_by_one=True))
+
+
+@_on("GET_ITER")
+def _start_loop(step: _Step) -> None:
+    step.stack[-1:] = [_cursor(step, step.stack[-1]), None][:_LOOP_SLOTS]
 
 
 @_on("FOR_ITER")
 def _next(step: _Step) -> list[State] | None:
-    if type(step.stack[-1]) is not Cursor:
-        step.stack[-1] = Cursor(step.iterate(step.stack[-1], one_by_one=True))
-    seq, index = step.stack[-1].seq, step.stack[-1].index
+    cursor = _cursor(step, step.stack[-_LOOP_SLOTS])
+    seq, index = cursor.seq, cursor.index
     step.check_sources(seq)
     if not seq.ordered:
         if step.frame.function.code.co_name != "<genexpr>":
@@ -393,11 +376,11 @@ def _next(step: _Step) -> list[State] | None:
         step.write(yields, replace(step.read(yields), ordered=False))
     if index == len(seq.items):
         step.expire(seq.items if seq.fleeting else ())
-        step.stack[-1:] = [] if _VERSION == (3, 11) else [None, None]
+        step.stack[-_LOOP_SLOTS:] = [None] * (_LOOP_SLOTS + 1)
         step.state.pc = step.destination
         return None
     guard, value = seq.items[index]
-    step.stack[-1] = Cursor(seq, index + 1)
+    step.stack[-_LOOP_SLOTS] = Cursor(seq, index + 1)
     enters, skips = _fork(step.state, guard)
     for state in enters:
         Operations(step.trace, state).expire(seq.items[:index] if seq.fleeting else ())
@@ -418,13 +401,9 @@ def _yield(step: _Step) -> None:
     step.stack[-1] = None
 
 
-@_on("RETURN_VALUE RETURN_CONST")
+@_on("RETURN_VALUE")
 def _return(step: _Step) -> list[State]:
-    value = (
-        step.value
-        if step.name == "RETURN_CONST"
-        else sym.narrow(step.stack.pop(), step.state.guard)
-    )
+    value = sym.narrow(step.stack.pop(), step.state.guard)
     step.frame.returned.append(State(step.state.guard, step.state.heap, {}, [value]))
     return []
 
@@ -471,22 +450,12 @@ def _match_exception(step: _Step) -> None:
 # Functions
 
 
-@_on("KW_NAMES")
-def _keyword_names(step: _Step) -> None:
-    step.stack.append(_Names(step.frame.function.code.co_consts[step.arg]))
-
-
-@dataclass(frozen=True)
-class _Names:
-    names: tuple[str, ...]
-
-
 @_on("CALL CALL_KW")
 def _call(step: _Step) -> list[State]:
     names = step.stack.pop() if step.name == "CALL_KW" else ()
-    if type(step.stack[-1]) is _Names:
-        names = step.stack.pop().names
     callee, *args = [value for value in step.state.pop(step.arg + 2) if value is not NULL]
+    if type(callee) is Function and callee.code.co_name == "<genexpr>":
+        args = [_cursor(step, *args)]  # Its source is taken hold of now, and not at its first item.
     split = len(args) - len(names)
     return step.trace.call(
         step.state, callee, args[:split], dict(zip(names, args[split:], strict=True))
@@ -495,22 +464,14 @@ def _call(step: _Step) -> list[State]:
 
 @_on("CALL_FUNCTION_EX")
 def _call_starred(step: _Step) -> list[State]:
-    mapping = step.stack.pop() if _VERSION >= (3, 14) or step.arg & 1 else NULL
+    mapping = step.stack.pop()
     keywords = {} if mapping is NULL else dict(pairs_of(step, mapping))
     args = step.listed(step.stack.pop())
     (callee,) = (value for value in step.state.pop(2) if value is not NULL)
     return step.trace.call(step.state, callee, args, keywords)
 
 
-@_on("MAKE_FUNCTION")
-def _make_function(step: _Step) -> None:
-    function = Function(step.stack.pop(), step.frame.function.globals)
-    for flag in (_CLOSURE, _ANNOTATIONS, _KEYWORD_DEFAULTS, _DEFAULTS):
-        if step.arg & flag:
-            function = _with_attribute(step, function, flag, step.stack.pop())
-    step.stack.append(function)
-
-
+_pushes("MAKE_FUNCTION", 1, lambda step, code: Function(code, step.frame.function.globals))
 _pushes(
     "SET_FUNCTION_ATTRIBUTE", 2, lambda step, value, f: _with_attribute(step, f, step.arg, value)
 )

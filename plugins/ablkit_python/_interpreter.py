@@ -1,7 +1,5 @@
 """Runs Python functions on symbolic labels: the order in which paths run, and calls."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import types

@@ -1,7 +1,5 @@
 """Models of the functions that make iterators, such as `zip` and `map`."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable
 from typing import Any
@@ -52,7 +50,7 @@ def _rearranging(
             for row in rows:
                 ops.pool.spend(2)
                 items.append(_untoken(row))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise RaisesError from None
         return ops.state.new(Seq(iter, tuple(items), sources=sources))
 
@@ -62,8 +60,10 @@ def _rearranging(
 _zip = _rearranging(zip, None)
 
 
-def _map(ops: Operations, function: Value, first: Value, *others: Value) -> Value:
-    seq = ops.iterate(_zip(ops, first, *others) if others else first)
+def _map(
+    ops: Operations, function: Value, first: Value, *others: Value, strict: bool = False
+) -> Value:
+    seq = ops.iterate(_zip(ops, first, *others, strict=strict) if others else first)
     with ops.trace.recording() as reads:
         items = [(g, ops.call(function, *(x if others else (x,)), under=g)) for g, x in seq.items]
     return ops.state.new(Seq(iter, tuple(items), seq.ordered, seq.sources + ops.sources(reads)))

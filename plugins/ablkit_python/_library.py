@@ -4,8 +4,6 @@ A function that is modelled keeps its structure. One that is only known to be pu
 tried on every combination of its arguments. Any other makes its path opaque.
 """
 
-from __future__ import annotations
-
 import collections
 import functools
 import inspect

@@ -1,7 +1,5 @@
 """Models of NumPy's functions, and of the methods of arrays."""
 
-from __future__ import annotations
-
 import functools
 import math
 import operator

@@ -1,7 +1,5 @@
 """What Python does with any value: iteration, truth, equality, and calls back into the rules."""
 
-from __future__ import annotations
-
 import collections
 import enum
 import itertools

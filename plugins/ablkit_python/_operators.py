@@ -1,7 +1,5 @@
 """Python's operators, on symbolic values and traced containers."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """One path of a trace: its heap, its failures, and the real functions that it calls."""
 
-from __future__ import annotations
-
 import collections
 import operator
 import sys

@@ -1,13 +1,10 @@
 """Models of the functions that reduce an iterable, such as `sum` and `sorted`."""
 
-from __future__ import annotations
-
 import collections
 import functools
 import itertools
 import math
 import operator
-import sys
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any
@@ -20,9 +17,6 @@ from ._operators import operate
 from ._state import SPENT, Map, Seq, Value, choose, leaves, present
 
 _UNKNOWN_ORDER = "the order of a set or dict that depends on the labels"
-_COMPENSATES = sys.version_info >= (3, 12)
-"""Whether `sum` carries the rounding errors of floats along."""
-_COMPENSATES_INTEGERS = sys.version_info >= (3, 14)
 _MACHINE_INTEGERS = range(-(2**63), 2**63)
 
 
@@ -38,7 +32,7 @@ def _sum(ops: Operations, values: Value, /, start: Value = 0) -> Value:
     exact = all(map(_is_rational, terms))
     if not (exact or seq.ordered):
         raise UnsupportedError(_UNKNOWN_ORDER)
-    if _COMPENSATES and not exact and ops.kind(start) is None:
+    if not exact and ops.kind(start) is None:
         return _compensated_sum(ops, items, start)
     return _fold(ops, functools.partial(operate, ops, operator.add), items, start)
 
@@ -79,9 +73,6 @@ def _add_to_sum(running: _Sum, is_there: bool, x: Any) -> _Sum:
         return (add(total, x), None) if error is None else _start_sum(add(total, x))
     if type(x) is not float and not isinstance(x, int):
         return add(_end_sum(running), x), None
-    if type(x) is not float and not _COMPENSATES_INTEGERS:
-        is_machine = x in _MACHINE_INTEGERS
-        return (total + x, error) if is_machine else (add(_end_sum(running), x), None)
     x, new = sym.total(float)(x), add(total, x)
     return new, error + ((total - new) + x if abs(total) >= abs(x) else (x - new) + total)
 

@@ -4,8 +4,6 @@ Paths part at each branch on a label and merge where they meet again, so the wor
 with the length of the code and not with the number of paths.
 """
 
-from __future__ import annotations
-
 import collections
 import itertools
 import operator

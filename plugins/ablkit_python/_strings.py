@@ -1,7 +1,5 @@
 """Text that is made of labels. A joined string stays in pieces while calls leave them apart."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

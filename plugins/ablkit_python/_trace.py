@@ -1,7 +1,5 @@
 """What all the paths of one trace share: the calls under way, and what was lost."""
 
-from __future__ import annotations
-
 import contextlib
 import dis
 from abc import ABC, abstractmethod

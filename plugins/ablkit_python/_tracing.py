@@ -1,7 +1,5 @@
 """From a Python function to a symbolic program."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import math

@@ -6,8 +6,6 @@ or print its values without running any of the user's code. Other values can be 
 about, and their attributes read, but any operation on them loses track.
 """
 
-from __future__ import annotations
-
 import abc
 import collections
 import dataclasses

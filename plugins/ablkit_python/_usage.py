@@ -1,7 +1,5 @@
 """Which names a function's code reads, and which it writes, without running it."""
 
-from __future__ import annotations
-
 import dis
 import functools
 import hashlib
@@ -11,13 +9,15 @@ from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any, NamedTuple
 
+from ._bytecode import common_constant
+
 _MUTATORS = frozenset({
     "add", "append", "appendleft", "clear", "discard", "extend", "insert", "move_to_end", "pop",
     "popitem", "popleft", "remove", "setdefault", "update",
 })  # fmt: skip
 _CONSTRUCTORS = ("__init__", "__new__", "__post_init__")
-_CONSTANT_LOADS = ("LOAD_CONST", "LOAD_SMALL_INT")
-_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM")
+_CONSTANT_LOADS = ("LOAD_CONST", "LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT")
+_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_SUPER_ATTR", "IMPORT_FROM")
 
 
 class Write(NamedTuple):
@@ -52,9 +52,11 @@ def usage_of(code: CodeType) -> Usage:
         name, value = instruction.opname, instruction.argval
         if instruction.opcode in dis.hasconst:
             value = code.co_consts[instruction.arg or 0]
+        elif name == "LOAD_COMMON_CONSTANT":
+            value = common_constant(instruction)
         if type(value) is CodeType:
             value = _include(usage, value)
-        elif name in (*_CONSTANT_LOADS, "RETURN_CONST"):
+        elif name in _CONSTANT_LOADS and not callable(value):
             usage.constants.append(value)
         elif name in ("LOAD_GLOBAL", "LOAD_NAME"):
             usage.global_names.add(value)
@@ -76,7 +78,7 @@ def usage_of(code: CodeType) -> Usage:
 
 def _spelled(value: Any, instruction: dis.Instruction) -> Any:
     """Return an instruction's operand as plain data."""
-    if instruction.opname in ("FORMAT_VALUE", "CONVERT_VALUE"):
+    if instruction.opname in ("LOAD_COMMON_CONSTANT", "CONVERT_VALUE"):
         return instruction.arg
     return repr(value) if type(value) is slice else value
 
@@ -124,7 +126,7 @@ def _operands(instructions: list[dis.Instruction], index: int) -> tuple[Any, lis
     loads = [x for x in inside if "LOAD_" in x.opname]
     if loads and _span(loads[0])[0] == start and loads[0].opname not in _ATTRIBUTE_LOADS:
         return _names(loads[0])[0], loads[1:]
-    # Since Python 3.13, the instruction before may have loaded that name along with another.
+    # The instruction before may have loaded that name along with another.
     before = instructions[(instructions.index(loads[0]) if loads else index) - 1]
     return _names(before)[-1], loads
 

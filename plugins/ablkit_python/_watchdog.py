@@ -4,8 +4,6 @@ One helper thread looks now and then at how many answers each bulk call has give
 calls themselves pay nothing. It ends once no call is under way.
 """
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import mmap

@@ -1,7 +1,5 @@
 """The most probable Boolean masks."""
 
-from __future__ import annotations
-
 import heapq
 
 import numpy as np

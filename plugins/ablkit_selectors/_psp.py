@@ -1,7 +1,5 @@
 """Probabilistic Symbol Perception: a sequence network proposes which positions to revise."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

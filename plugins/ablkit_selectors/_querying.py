@@ -1,7 +1,5 @@
 """Selectors that may put only a few questions to the knowledge base."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Hard selection among the candidates that revise few positions."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

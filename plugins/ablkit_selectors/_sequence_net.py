@@ -1,7 +1,5 @@
 """The network that tells which positions of a prediction are wrong."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from numpy.typing import NDArray as Array

@@ -1,7 +1,5 @@
 """Derivative-free searches for the mask, through the zoopt package."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import random

@@ -4,8 +4,6 @@ A node is a state of a `sym.Frontier`. Each choice is summed out at the first po
 it, so a label leads to several states, each with a weight.
 """
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Generator, Sequence

@@ -1,7 +1,5 @@
 """The safety net: what was compiled must agree with the real engine."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Sequence
 

@@ -1,7 +1,5 @@
 """Many contexts of one shape, as a single context with variables where they differ."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -4,8 +4,6 @@ Here a remainder is just an integer: what the open positions must still add up t
 lives only if it lies within their range and is a multiple of their common factor.
 """
 
-from __future__ import annotations
-
 import bisect
 import itertools
 import math

@@ -10,8 +10,6 @@ at every position, each choice is summed out as soon as it has acted. A label ma
 several nodes, and a sequence weighs the sum of its paths.
 """
 
-from __future__ import annotations
-
 import heapq
 import math
 from collections.abc import Generator, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Candidate variable orders, read off the shape of an expression."""
 
-from __future__ import annotations
-
 import bisect
 import itertools
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """The compiler as a solver. Where the trace lost track, the engine fills in."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Runs a backend's front end, checks what it gives, and keeps it."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence
@@ -124,7 +122,7 @@ class Tracer:
                 shared = self._kb.trace(pool, self._labels(), context)
                 pool.budget = self._kb.limits.work
                 programs = sym.specialised(shared, columns)
-        except (DeclinedError, KnowledgeError):
+        except DeclinedError, KnowledgeError:
             programs = []
         whole = {case: p for case, p in zip(cases, programs, strict=False) if p.opaque is False}
         self._shares_traces = bool(whole)

@@ -1,7 +1,5 @@
 """The best members of a network, by branch and bound."""
 
-from __future__ import annotations
-
 import heapq
 
 import numpy as np

@@ -1,7 +1,5 @@
 """One constraint on a few positions, as a diagram that is laid out for sweeping."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property

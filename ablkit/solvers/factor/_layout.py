@@ -1,7 +1,5 @@
 """The factors of one goal, flattened for the kernels."""
 
-from __future__ import annotations
-
 import functools
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The sequences that meet all of some factors, and those that fail one."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass

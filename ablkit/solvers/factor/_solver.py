@@ -1,7 +1,5 @@
 """Factors as a solver."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """From a traced condition to factors."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

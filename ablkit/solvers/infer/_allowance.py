@@ -1,7 +1,5 @@
 """What an inference may spend."""
 
-from __future__ import annotations
-
 import copy
 import time
 

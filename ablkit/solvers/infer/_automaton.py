@@ -1,7 +1,5 @@
 """A guess at the rules: a layered automaton whose last states have answers."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

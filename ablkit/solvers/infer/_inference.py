@@ -1,7 +1,5 @@
 """Testing a guess against the engine, and refining it until the tests come out clean."""
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 from collections.abc import Callable, Sequence

@@ -6,8 +6,6 @@ and a leaf is a state. A transition is found by sifting its prefix down the next
 counterexample yields a new suffix by bisection (Rivest and Schapire), and that splits one leaf.
 """
 
-from __future__ import annotations
-
 from array import array
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field

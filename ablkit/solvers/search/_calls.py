@@ -1,7 +1,5 @@
 """One call of the engine for all the examples of a batch, and none for what it has answered."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 

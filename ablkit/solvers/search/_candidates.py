@@ -4,8 +4,6 @@ It is written as a generator, which yields rows to try and is sent their results
 hunts of a batch can share each call of the engine.
 """
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Generator
 
@@ -19,7 +17,7 @@ from .._proposals import proposals
 from ._calls import Tried
 from ._credit import distances
 
-Steps = Generator[Array, Tried, None]
+Steps = Generator[Array, Tried]
 
 _GROWTH = 6
 """By how much each round of the likeliest sequences exceeds the one before."""

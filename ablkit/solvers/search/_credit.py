@@ -1,7 +1,5 @@
 """Partial credit: how near the answers of some draws come to a target."""
 
-from __future__ import annotations
-
 import numbers
 from collections.abc import Sequence, Set
 from typing import Any
@@ -47,7 +45,7 @@ def _apart(values: list[Any], target: Any) -> Array:
     if set(map(type, target)) <= {bool, int, float}:
         try:
             return np.abs(np.array(values, float) - np.array(target, float))
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             pass
     columns = map(_apart, map(list, zip(*values, strict=True)), target)
     return np.hstack([np.zeros((len(values), 0)), *columns])

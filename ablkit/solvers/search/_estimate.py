@@ -15,8 +15,6 @@ Training takes that step for any target of several parts, since every draw then 
 whereas a lucky hit says as much of the labels that did not matter as of those that did.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

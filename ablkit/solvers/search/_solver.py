@@ -1,7 +1,5 @@
 """Search as a solver: it takes any rules, and promises only that what it returns is valid."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
