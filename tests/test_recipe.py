@@ -111,7 +111,7 @@ def test_smoothing_has_left_the_net_itself_by_the_end(four):
 
 
 @may_not_learn
-@pytest.mark.parametrize("model", [mlp(2, module__width=24), LogisticRegression(C=0.01)])
+@pytest.mark.parametrize("model", [mlp(2, module__width=24), LogisticRegression(alpha=100)])
 def test_rare_positives_are_learned_from_counts_over_large_bags(model):
     Z = (np.random.default_rng(0).random((200, 64)) < 0.1).astype(int)
     X = blobs(Z, 2)

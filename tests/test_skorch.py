@@ -3,6 +3,7 @@
 With the labels themselves as targets and one batch an epoch, a fit must equal skorch's own.
 """
 
+import pickle
 import signal
 
 import numpy as np
@@ -272,3 +273,17 @@ def test_every_part_of_a_net_comes_back(four, tmp_path, name):
     for estimator in (fitted, loaded):
         estimator.partial_fit(X, y).partial_fit(X, y)
     np.testing.assert_allclose(loaded.predict_concept_proba(X), fitted.predict_concept_proba(X))
+
+
+@pytest.mark.parametrize("by_position", [False, True])
+def test_plain_nets_survive_pickle_and_keep_loading_files_safely(four, by_position):
+    X, y, Z = toy()
+    net = NeuralNetClassifier(nn.Linear(4, 4), criterion=nn.CrossEntropyLoss, verbose=0)
+    net.fit(np.float32(X[:, 0]), Z[:, 0])
+    fitted = quick(four, {(0, 1): net} if by_position else net).fit(X, y)
+    other = pickle.loads(pickle.dumps(fitted))
+    assert np.array_equal(other.predict_concept_proba(X), fitted.predict_concept_proba(X))
+    given, trained = (x[0, 1] if by_position else x for x in (other.perception, other.perception_))
+    assert torch.equal(given.module_.weight, net.module_.weight)
+    assert given.torch_load_kwargs is trained.torch_load_kwargs is None
+    assert np.array_equal(*(x.partial_fit(X, y).predict_concept_proba(X) for x in (other, fitted)))

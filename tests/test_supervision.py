@@ -15,7 +15,7 @@ from helpers import blobs, may_not_learn, quick, toy
 X, y, Z = toy(500)
 
 
-@pytest.mark.parametrize("model", [None, LogisticRegression(C=100)])
+@pytest.mark.parametrize("model", [None, LogisticRegression(alpha=0.01)])
 def test_one_label_for_each_concept_settles_what_the_rules_cannot(model):
     kb, agree = load_kb(lambda z: z[0] == z[1], range(4)), Z[:, 0] == Z[:, 1]
     known = np.full(Z.shape, np.nan)
@@ -29,7 +29,9 @@ def test_a_target_that_says_nothing_does_not_add_to_a_classifiers_doubt():
     kb, known = load_kb(lambda z: True, range(4)), np.where(np.arange(500)[:, None] < 100, Z, None)
 
     def sureness(rows):
-        fitted = quick(kb, LogisticRegression(C=0.05)).fit(X[rows], [True] * len(rows), known[rows])
+        fitted = quick(kb, LogisticRegression(alpha=20)).fit(
+            X[rows], [True] * len(rows), known[rows]
+        )
         return fitted.predict_concept_proba(X).max(axis=2).mean()
 
     assert sureness(np.arange(500)) == pytest.approx(sureness(np.arange(100)))

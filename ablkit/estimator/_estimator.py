@@ -453,6 +453,16 @@ class AbductiveEstimator(BaseEstimator):
         check_is_fitted(self, "history_")
         return self._fitted.read(X)
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__() | {"perception": training.picklable(self.perception)}
+        state.pop("perception_", None)  # The learner holds it.
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_fitted" in state:
+            self.perception_ = self._fitted.learner.model
+
     def __sklearn_clone__(self) -> Self:
         # A pretrained net's weights are part of the settings, but skorch's clone drops them.
         other = super().__sklearn_clone__()

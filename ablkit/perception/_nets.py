@@ -11,6 +11,7 @@ from skorch.callbacks import Callback, LRScheduler
 from skorch.hf import AccelerateMixin
 
 from ._modules import MLP, ConvNet, LeNet5, ResNet18, by_shape
+from ._pickling import set_state
 from ._text import TextEncoder
 
 _MIN_STEPS, _MAX_EPOCHS = 600, 200
@@ -84,6 +85,9 @@ class TunedNet(NeuralNetClassifier):
     def set_params(self, **params: Any) -> TunedNet:
         """Set parameters, as skorch does."""
         return super().set_params(**{"scale_lr": False} | params if "lr" in params else params)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        set_state(self, NeuralNetClassifier, state)
 
     def get_default_callbacks(self) -> list[tuple[str, Any]]:
         """Return skorch's callbacks, and the schedule if there is no other."""

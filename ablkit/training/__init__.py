@@ -10,6 +10,7 @@ from ._building import (
     loader_options,
     make_learner,
     own_generators,
+    picklable,
     pretrained_nets,
 )
 from ._data import Data
@@ -67,6 +68,7 @@ __all__ = [
     "make_selector",
     "model_for_table",
     "own_generators",
+    "picklable",
     "predict",
     "pretrained_nets",
     "race",

@@ -39,7 +39,17 @@ def copy_model(model: Any) -> Any:
     if isinstance(model, Mapping):
         return {key: copy_model(part) for key, part in model.items()}
     is_trained = is_net(model) and model.initialized_
-    return copy.deepcopy(model) if is_trained else clone(model, safe=False)
+    return copy.deepcopy(picklable(model)) if is_trained else clone(model, safe=False)
+
+
+def picklable(model: Any) -> Any:
+    """Return what to pickle in place of a `perception`."""
+    if pretrained := pretrained_nets(model):
+        from ablkit.perception._pickling import Pickled
+
+        stand_ins = {key: Pickled(net) for key, net in pretrained.items()}
+        return {**model, **stand_ins} if isinstance(model, Mapping) else stand_ins[None]
+    return model
 
 
 def make_learner(model: Any, kb: KnowledgeBase, n_concepts: int | None, longest: int) -> Learner:

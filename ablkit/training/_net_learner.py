@@ -21,6 +21,7 @@ from skorch.dataset import Dataset
 from torch import Tensor, nn
 
 from ablkit.perception import TunedNet
+from ablkit.perception._pickling import Pickled
 
 from ._data import Instances
 from ._fingerprint import fingerprint, settings_of
@@ -350,6 +351,9 @@ class NetLearner(Learner):
         net.classes_inferred_ = np.arange(self.output.n_labels)
 
     # State
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"model": Pickled(self.model)}
 
     def take_settings(self, other: Any) -> None:
         """Set what has changed as skorch does, unless that would lose the weights."""
