@@ -8,7 +8,6 @@ import datetime
 import enum
 import functools
 import importlib
-import inspect
 import os
 import re
 import uuid
@@ -304,27 +303,14 @@ class Decoder:
     def _estimator(self, data: bytes) -> Any:
         import skops.io
 
+        from ._classifiers import load_classifier
+
         names = skops.io.get_untrusted_types(data=data)
         for name in names:
             is_class = name.rpartition(".")[2].lstrip("_")[:1].isupper()
             if not (name.startswith("sklearn.") and is_class):
                 self._trust.find(name)
-        estimator = skops.io.loads(data, trusted=names)
-        _add_new_parameters(estimator, set())
-        return estimator
-
-
-def _add_new_parameters(value: Any, seen: set[int]) -> None:
-    """Give estimators from an older scikit-learn the parameters that have come since."""
-    if isinstance(value, BaseEstimator) and id(value) not in seen:
-        seen.add(id(value))
-        for name, parameter in inspect.signature(type(value)).parameters.items():
-            if parameter.default is not parameter.empty and not hasattr(value, name):
-                setattr(value, name, parameter.default)
-        value = vars(value)
-    if isinstance(value, list | tuple | dict):
-        for part in value.values() if isinstance(value, dict) else value:
-            _add_new_parameters(part, seen)
+        return load_classifier(data, names)
 
 
 def _present(device: str) -> str:
