@@ -18,6 +18,7 @@ from ablkit import load_kb
 from ablkit.datasets import add
 
 HERE = Path(__file__).resolve().parent
+UV = sys.executable, "-m", "uv", "--quiet"  # The environments share one copy of torch.
 TORCH = "torch==2.16.0"
 PACKAGES = {
     "ablkit": [
@@ -40,11 +41,9 @@ def python_for(name, args):
         return sys.executable
     home = args.environments / name
     if not (home / "ready").exists():
-        subprocess.run([args.python, "-m", "venv", home], check=True)
+        subprocess.run([*UV, "venv", "--clear", "--python", args.python, home], check=True)
         for packages in PACKAGES[name]:
-            subprocess.run(
-                [home / "bin/python", "-m", "pip", "install", "--quiet", *packages], check=True
-            )
+            subprocess.run([*UV, "pip", "install", "--python", home, *packages], check=True)
         (home / "ready").touch()
     return home / "bin/python"
 
