@@ -41,7 +41,7 @@ def python_for(name, args):
         return sys.executable
     home = args.environments / name
     if not (home / "ready").exists():
-        subprocess.run([*UV, "venv", "--clear", "--python", args.python, home], check=True)
+        subprocess.run([*UV, "venv", "--clear", "--python", sys.executable, home], check=True)
         for packages in PACKAGES[name]:
             subprocess.run([*UV, "pip", "install", "--python", home, *packages], check=True)
         (home / "ready").touch()
@@ -155,6 +155,5 @@ if __name__ == "__main__":
             "type": lambda text: Path(text).resolve(),
             "default": HERE.parents[1] / ".peers",
         },
-        "--python": {"default": sys.executable, "help": "the interpreter for new environments"},
     }
     run(__doc__, training, sweep, extra=options.items())
