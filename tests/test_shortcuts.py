@@ -7,6 +7,7 @@ import pytest
 import ablkit
 from ablkit import AbductiveEstimator, Examples, load_kb
 from ablkit.estimator import find_shortcuts, shortcut_warning
+from ablkit.estimator._groups import parts_of_labels
 from ablkit.exceptions import AbductionWarning
 from ablkit.metrics import concept_accuracy
 from ablkit.perception import mlp
@@ -167,3 +168,14 @@ def test_contexts_count():
 def test_bad_concepts_are_refused(four, rows, message):
     with pytest.raises(ValueError, match=message):
         find_shortcuts(four, rows)
+
+
+def test_an_outlier_is_not_taken_for_a_class():
+    rng = np.random.default_rng(0)
+    kinds = rng.permutation(800) % 4  # The label 0 stands for two classes, the kinds 0 and 2.
+    codes, views = kinds % 2, rng.normal(size=(800, 2))
+    views[kinds == 2, 0] += 8
+    views[np.flatnonzero(codes == 1)[:2], 1] += 300
+    parts = parts_of_labels(codes, np.zeros(800, int), np.ones(800, int), [3], lambda: [views])
+    assert not parts[codes == 1].any()
+    assert abs(np.count_nonzero(parts) - 200) <= 4

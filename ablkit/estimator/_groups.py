@@ -146,6 +146,7 @@ def _best_cut(heights: Array) -> tuple[float, float]:
         return 0.0, 0.0
     ordered, below = np.sort(heights), np.arange(1, len(heights))
     between = (ordered - ordered.mean()).cumsum()[:-1] ** 2 / (below * (len(heights) - below))
+    between[np.minimum(below, below[::-1]) < _RARE * len(heights)] = 0  # Outliers are no group.
     at = between.argmax()
     return float(between[at] / heights.var()), float(ordered[at : at + 2].mean())
 
