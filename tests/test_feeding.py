@@ -148,10 +148,34 @@ class OnlyInWorkers(Counted):
 
 def test_workers_load_and_their_augmentation_is_repeatable():
     X, y, Z = toy()
-    est = quick(KB, net(iterator_train__num_workers=2, iterator_valid__num_workers=1), max_epochs=3)
+    forked = {f"iterator_{use}__multiprocessing_context": "fork" for use in ("train", "valid")}
+    model = net(iterator_train__num_workers=2, iterator_valid__num_workers=1, **forked)
+    est = quick(KB, model, max_epochs=3)
     first = est.fit(OnlyInWorkers(X), y).predict_concept_proba(X)
     np.testing.assert_array_equal(first, est.fit(OnlyInWorkers(X), y).predict_concept_proba(X))
     assert concept_accuracy(est, OnlyInWorkers(X), Z) > 0.95
+
+
+class SignedByReader(Counted):
+    def __init__(self, rows, folder):
+        super().__init__(rows)
+        self.folder = folder
+
+    def __getitem__(self, i):
+        (self.folder / str(os.getpid())).touch()
+        return super().__getitem__(i)
+
+
+@pytest.mark.parametrize(("n_init", "start"), [(1, None), (2, "fork")])
+def test_persistent_workers_serve_every_epoch(tmp_path, n_init, start):
+    X, y, _ = toy()
+    options = {"num_workers": 1, "persistent_workers": True, "multiprocessing_context": start}
+    model = net(**{f"iterator_train__{name}": value for name, value in options.items()})
+    fitted = quick(KB, model, n_init=n_init).fit(SignedByReader(X, tmp_path), y)
+    expected = quick(KB, net(), n_init=n_init).fit(X, y).predict_concept_proba(X)
+    np.testing.assert_array_equal(fitted.predict_concept_proba(X), expected)
+    readers = {int(path.name) for path in tmp_path.iterdir()} - {os.getpid()}
+    assert 2 <= len(readers) <= 1 + n_init  # One more finds the lengths.
 
 
 def test_a_dataset_too_large_to_keep_gives_the_same_fit(monkeypatch):

@@ -16,6 +16,7 @@ from ._examples import Examples, n_rows, take
 LOADER_OPTIONS = (
     "multiprocessing_context",
     "num_workers",
+    "persistent_workers",
     "pin_memory",
     "prefetch_factor",
     "timeout",

@@ -18,7 +18,7 @@ from ablkit.perception import TunedNet
 from ._data import LOADER_OPTIONS
 
 # No batch is ever a short remainder.
-_HARMLESS = {"batch_size", "drop_last", "persistent_workers", *LOADER_OPTIONS}
+_HARMLESS = {"batch_size", "drop_last", *LOADER_OPTIONS}
 _BATCHING = "fit_loop", "run_single_epoch", "get_dataset", "get_split_datasets", "get_iterator"
 _NEED_HARD_LABELS = nn.MultiMarginLoss, nn.MultiLabelMarginLoss, nn.SoftMarginLoss
 _USUAL_FOLDS = 5
