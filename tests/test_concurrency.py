@@ -54,6 +54,7 @@ def test_threads_fit_at_once(four):
 
 @pytest.mark.filterwarnings("ignore:This process.*is multi-threaded")
 @pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.slow
 def test_forked_and_spawned_workers(kbs, method):
     assert work(kbs[1], 0) == []
     with ProcessPoolExecutor(2, multiprocessing.get_context(method)) as pool:
@@ -61,6 +62,7 @@ def test_forked_and_spawned_workers(kbs, method):
 
 
 @may_not_learn
+@pytest.mark.slow
 def test_two_hundred_fits_keep_memory_flat():
     X, y, _ = toy(20, 4, 10)
 

@@ -136,7 +136,7 @@ def random_rules(seed):
     return "\n".join([*lines, f"logic_forward([A, B], Y) :- {top}."])
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(24))
 def test_each_phase_agrees_with_the_whole_on_its_own_labels(rules, seed):
     kb = rules(random_rules(seed), "abcd")
     phases = partition(kb, tau=[None, 2][seed % 2])

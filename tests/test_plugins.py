@@ -106,6 +106,7 @@ def install(tmp_path):
     return install
 
 
+@pytest.mark.slow
 def test_the_demo_runs_from_a_git_url(source, install, tmp_path):
     for command in (
         ["init"],

@@ -131,7 +131,7 @@ def test_the_safety_net_catches_a_wrong_trace(lie):
 
 
 @pytest.mark.parametrize("backend", ["python", "prolog", "problog"])
-@pytest.mark.parametrize("digits", [2, 15, 100])
+@pytest.mark.parametrize("digits", [2, 15, pytest.param(100, marks=pytest.mark.slow)])
 def test_addition_compiles_as_written(backend, digits):
     kb = (
         load_kb(add, range(10))

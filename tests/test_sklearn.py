@@ -60,6 +60,7 @@ def test_the_checks_are_not_hollow_and_splits_are_not_stratified(four):
     assert not is_classifier(quick(four))
 
 
+@pytest.mark.slow
 def test_a_grid_over_tau_selectors_and_rates_in_two_workers(named_sums, addition_kb):
     train, _ = named_sums
     grid = [
@@ -88,6 +89,7 @@ def test_a_search_compiles_at_most_once_in_each_worker(tmp_path):
     assert 1 <= len(workers) == len(set(workers)) <= 2
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_local_scores(addition_kb, named_sums):
     from distributed import Client, LocalCluster
 
@@ -115,6 +117,7 @@ def test_a_dask_cluster_gives_the_local_scores(addition_kb, named_sums):
     assert remote.tolist() == local.tolist()
 
 
+@pytest.mark.slow
 def test_two_processes_train_as_well_as_one(tmp_path):
     script = ROOT / "examples/data_parallel.py"
     launcher = [

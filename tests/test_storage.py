@@ -211,6 +211,7 @@ def test_an_interrupted_fit_is_usable_and_resumes_to_the_unbroken_result(
         estimator.fit(X + 1, y)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_is_recognised_by_another_process(tmp_path):
     script = """
         import sys, ablkit
@@ -258,6 +259,7 @@ while True:
 """
 
 
+@pytest.mark.slow
 def test_a_process_killed_at_random_moments_always_resumes(tmp_path):
     status, kills = map(int, python(TRAINER, tmp_path / "state").stdout.split())
     assert status == 0
