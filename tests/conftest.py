@@ -1,4 +1,3 @@
-import gc
 import itertools
 import os
 
@@ -9,10 +8,6 @@ import pytest
 
 from ablkit import load_kb
 from ablkit.solvers.compile import _check
-
-
-def pytest_collection_finish():
-    gc.freeze()  # Or each full collection walks all of torch.
 
 
 @pytest.fixture

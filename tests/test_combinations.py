@@ -37,9 +37,16 @@ def test_backend_conformance(kb):
     check_backend(kb, 3)
 
 
+PAIRS = [
+    # Each selector has one kind of perception in the quick tests, and the kinds take turns.
+    pytest.param(selector, perception, marks=[pytest.mark.slow] * bool((i + j) % len(PERCEPTIONS)))
+    for i, selector in enumerate(sorted(registry().entries["selector"]))
+    for j, perception in enumerate(PERCEPTIONS)
+]
+
+
 @may_not_learn
-@pytest.mark.parametrize("perception", PERCEPTIONS)
-@pytest.mark.parametrize("selector", sorted(registry().entries["selector"]))
+@pytest.mark.parametrize(("selector", "perception"), PAIRS)
 def test_with_every_curriculum(kb, selector, perception):
     chosen = registry().find("selector", selector)()
     chosen.set_params(**dict.fromkeys({"pretrain_steps"} & chosen.get_params().keys(), 1))

@@ -18,8 +18,9 @@ matplotlib.use("agg")
 
 RUNNER = runpy.run_path(str(ROOT / "examples" / "pages.py"))
 BLOCK = RUNNER["BLOCK"]
+SLOW = "methods.md", "paths.md", "sudoku.md"
 PAGES = [
-    page
+    pytest.param(page, marks=[pytest.mark.slow] * (page.name in SLOW))
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
     if "```python" in page.read_text("utf-8")
 ]

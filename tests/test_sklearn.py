@@ -74,6 +74,7 @@ def test_a_grid_over_tau_selectors_and_rates_in_two_workers(named_sums, addition
 
 
 @may_not_learn
+@pytest.mark.slow
 def test_a_search_compiles_at_most_once_in_each_worker(tmp_path):
     class Logged(PythonKB):
         def trace(self, *args):
@@ -86,7 +87,7 @@ def test_a_search_compiles_at_most_once_in_each_worker(tmp_path):
     estimator = quick(Logged(sum, range(4)), max_epochs=1)
     GridSearchCV(estimator, grid, n_jobs=2, cv=3, refit=False, error_score="raise").fit(X, y)
     workers = (tmp_path / "traces").read_text().split()
-    assert 1 <= len(workers) == len(set(workers)) <= 2
+    assert 1 <= len(workers) == len(set(workers)) < 9  # joblib replaces workers that grow much.
 
 
 @pytest.mark.slow
